@@ -1,0 +1,1 @@
+"""The PARD paper's protocol, and the methods that run under it."""

@@ -1,0 +1,1 @@
+"""What both papers' experiments share: flags, a resumable runner, statistics and the report."""

@@ -1,0 +1,101 @@
+"""Multi-label data from MATLAB's .mat files (v7.3 too) and NumPy's .npz."""
+
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from pgvi.errors import InputError
+
+FEATURE_NAMES = ("data", "features", "x", "x_all")
+CANDIDATE_NAMES = ("partial_labels", "candidate_labels", "candidates")
+TARGET_NAMES = ("target", "labels", "y", "y_all")
+SPARSE_BELOW = 0.1  # share of non-zero features under which sparse products are the faster
+
+Features = np.ndarray | scipy.sparse.csr_array
+
+
+class Matrices(NamedTuple):
+    """What a file holds. Label matrices are (rows, labels) of 0/1, and None where absent."""
+
+    features: Features
+    target: np.ndarray | None
+    candidates: np.ndarray | None
+
+
+def read_variables(path: Path) -> dict[str, Any]:
+    """The variables of a .mat or .npz file, by name."""
+    if path.suffix.lower() == ".npz":
+        with np.load(path, allow_pickle=False) as archive:
+            return dict(archive)
+    from pymatreader import read_mat
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about MATLAB objects, which we never use
+        variables = read_mat(path)
+    return {name: value for name, value in variables.items() if not name.startswith("__")}
+
+
+def as_matrices(variables: Mapping[str, Any], source: str) -> Matrices:
+    """Pick the features and labels out of `variables`; `source` names the file in messages."""
+    spelling = {name.lower(): name for name in variables}
+
+    def find(names: tuple[str, ...]) -> str | None:
+        return next((spelling[name] for name in names if name in spelling), None)
+
+    feature_name = find(FEATURE_NAMES)
+    if feature_name is None:
+        raise InputError(
+            f"{source}: no variable holds the features: name it 'data' or 'X' "
+            f"(the file has {', '.join(variables) or 'none'})"
+        )
+    features = compact(_matrix(variables[feature_name], f"{source}, variable {feature_name!r}"))
+    target, candidates = (
+        _labels(variables[name], features.shape[0], f"{source}, variable {name!r}")
+        if name
+        else None
+        for name in (find(TARGET_NAMES), find(CANDIDATE_NAMES))
+    )
+    return Matrices(features, target, candidates)
+
+
+def compact(features: Any) -> Features:
+    """`features` as float32: in CSR form where they came sparse or are mostly zero."""
+    if scipy.sparse.issparse(features):
+        return scipy.sparse.csr_array(features, dtype=np.float32)
+    if np.count_nonzero(features) < SPARSE_BELOW * features.size and not np.isnan(features).any():
+        return scipy.sparse.csr_array(features, dtype=np.float32)
+    return np.ascontiguousarray(features, dtype=np.float32)
+
+
+def _matrix(value: Any, place: str) -> Any:
+    matrix = value if scipy.sparse.issparse(value) else np.asarray(value)
+    if matrix.dtype.kind not in "biuf" or matrix.ndim not in (1, 2) or 0 in matrix.shape:
+        raise InputError(f"{place}: expected a matrix of numbers")
+    return matrix.reshape(-1, 1) if matrix.ndim == 1 else matrix
+
+
+def _labels(value: Any, rows: int, place: str) -> np.ndarray:
+    matrix = _matrix(value, place)
+    if matrix.shape == (rows, rows):
+        raise InputError(
+            f"{place}: it is {rows}×{rows}, so its rows cannot be told from its labels; "
+            "save the data as a table or as ARFF"
+        )
+    if rows not in matrix.shape:
+        raise InputError(
+            f"{place}: it is {matrix.shape[0]}×{matrix.shape[1]}, but the features have {rows} rows"
+        )
+    matrix = matrix if matrix.shape[0] == rows else matrix.T
+    matrix = matrix.toarray() if scipy.sparse.issparse(matrix) else matrix
+    values = set(np.unique(matrix).tolist())
+    if not (values <= {0, 1} or values <= {-1, 1}):
+        shown = ", ".join(f"{value:g}" for value in sorted(values)[:6])
+        raise InputError(
+            f"{place}: labels must be 0/1 or -1/1, one column for each label, "
+            f"not label indices or scores (found {shown})"
+        )
+    return np.ascontiguousarray(matrix > 0, dtype=np.int8)

@@ -26,7 +26,7 @@ _MULTILABEL_FILES = {
     "espgame": ["multilabel/lear_DenseHue__espgame.mat"],
     "mirflickr": ["mirflickr/data.mat", "mirflickr/target.mat", "mirflickr/partial_labels.mat"],
 }
-_OTHER_FEATURES = "the features are 100 hue values, not the paper's 1000: scores are not comparable with its table"
+_OTHER_FEATURES = "the features are not the paper's (100 hues for its 1000), so scores differ"
 _NOTES = {"iaprtc12": _OTHER_FEATURES, "espgame": _OTHER_FEATURES}
 _SHAPE_NUMBERS = {"cattle": 2, "camel": 5}
 _SILHOUETTE_FILES = {Path(name).stem: name for name in SOURCES if name.startswith("silhouettes/")}

@@ -1,0 +1,117 @@
+"""What the text in a table's cells means: names, numbers, and yes or no."""
+
+import unicodedata
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pgvi.errors import InputError
+
+TEXT = "string[pyarrow]"
+MISSING_WORDS = (
+    *("", "na", "n/a", "nan", "null", "none", "<na>", "?", "-", "."),
+    *("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"),
+)
+YES_WORDS = ("1", "1.0", "1,0", "+1", "true", "t", "yes", "y", "x", "✓")
+NO_WORDS = ("0", "0.0", "0,0", "false", "f", "no", "n")
+
+_SPACES = " \u00a0\u202f'’"
+
+
+def _number_pattern(mark: str, other: str) -> str:
+    whole = rf"([1-9]\d?\d?([{other}{_SPACES}]\d\d\d)+|\d+)"
+    return rf"[+-]?({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?"
+
+
+_NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+NUMBER = f"({_NUMBER['.']}|{_NUMBER[',']})"
+
+
+def fold(text: str) -> str:
+    """The form in which two spellings of one name are equal."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def listing(names: Sequence[Any], most: int = 8) -> str:
+    shown = ", ".join(repr(str(name)[:60]) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def match_names(wanted: Sequence[str], names: Sequence[str], what: str = "column") -> list[int]:
+    """Where each of `wanted` is among `names`: as spelt, else whatever its case and spacing."""
+    exact = {name: position for position, name in enumerate(names)}
+    loose = {fold(name): position for position, name in enumerate(names)}
+    positions = [exact.get(name, loose.get(fold(name), -1)) for name in wanted]
+    if missing := [name for name, at in zip(wanted, positions, strict=True) if at < 0]:
+        raise InputError(f"no {what} named {listing(missing)}; found {listing(names, 12)}")
+    return positions
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Each cell as trimmed text: "" where missing, and "2" for 2.0."""
+    if not isinstance(column.dtype, pd.StringDtype):
+        column = column.astype(object).map(_cell_text)
+    return column.astype(TEXT).fillna("").str.strip()
+
+
+def _cell_text(value: Any) -> str:
+    if isinstance(value, list | tuple | np.ndarray):
+        return ";".join(map(_cell_text, value))
+    if pd.isna(value):
+        return ""
+    if isinstance(value, float | np.floating) and float(value).is_integer() and abs(value) < 1e15:
+        return str(int(value))
+    return str(value)
+
+
+def matches(text: pd.Series, pattern: str) -> np.ndarray:
+    return text.str.fullmatch(pattern).to_numpy(bool)
+
+
+def is_one_of(text: pd.Series, words: Sequence[str]) -> np.ndarray:
+    return text.str.lower().isin(words).to_numpy(bool)
+
+
+def decimal_mark(text: pd.Series) -> str | None:
+    """The mark that more of these cells need in order to be numbers; None if they do not tell."""
+    lead = int(matches(text, _NUMBER["."]).sum()) - int(matches(text, _NUMBER[","]).sum())
+    return None if lead == 0 else "." if lead > 0 else ","
+
+
+def parse_numbers(
+    text: pd.Series, usual_mark: str | None, place: Callable[[int], str]
+) -> np.ndarray | None:
+    """The cells as floats, NaN where missing; None if they are not mostly numbers.
+
+    `usual_mark` is the table's decimal mark, for a column whose own cells do not tell.
+    `place` names a row in messages.
+    """
+    present = ~is_one_of(text, MISSING_WORDS)
+    numeric = matches(text, NUMBER)
+    if numeric.sum() < 0.8 * present.sum():
+        true = is_one_of(text, ["true"])
+        boolean = (true | is_one_of(text, ["false"]) | ~present).all()
+        return np.where(present, true, np.nan) if boolean else None
+
+    has_comma = text.str.contains(",", regex=False).to_numpy(bool) & numeric
+    mark = "."
+    if has_comma.any() or usual_mark == ",":
+        found = decimal_mark(text) or usual_mark
+        if found is None:
+            row = int(has_comma.argmax())
+            raise InputError(
+                f"{place(row)}: the comma in {text.iloc[row]!r} may mark decimals or thousands; "
+                "save the numbers with a decimal point and no thousands separator"
+            )
+        mark, numeric = found, matches(text, _NUMBER[found])
+    if (stray := present & ~numeric).any():
+        row = int(stray.argmax())
+        raise InputError(
+            f"{place(row)}: {text.iloc[row][:60]!r} is not a finite number like the rest of its "
+            "column; correct or empty the cell"
+        )
+    grouping = "," if mark == "." else "."
+    plain = text.str.replace(f"[{grouping}{_SPACES}]", "", regex=True).str.replace(",", ".")
+    return plain.where(numeric).astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)

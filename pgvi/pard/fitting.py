@@ -18,7 +18,7 @@ from pgvi.sparse import dense
 Hyper = Mapping[str, ArrayLike]
 
 DEFAULT_HYPER = {
-    "alpha": 5.0,
+    "alpha": 1.0,
     "temperature": TEMPERATURE,
     "learning_rate": 3e-3,
     "weight_decay": 1e-4,

@@ -1,0 +1,1 @@
+"""Triplet Markov chains."""

@@ -1,0 +1,69 @@
+"""Loops and reductions for recursions whose steps are tiny."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.experimental.xla_metadata import set_xla_metadata
+from jaxtyping import Array, Float, Shaped
+
+# Past this, XLA hands parts of a step to a library, which it cannot call from inside a kernel.
+_LARGEST_FUSED_CARRY = 32
+# A short loop gains little, and one that XLA optimises away must not be marked as a kernel.
+_SHORTEST_FUSED_LOOP = 64
+_LONGEST_UNROLLED_AXIS = 4
+
+
+def fused_scan(
+    step: Callable[[Any, Any, Any], tuple[Any, Any]],
+    shared: Any,
+    carry: Any,
+    inputs: Any,
+    *,
+    reverse: bool = False,
+) -> tuple[Any, Any]:
+    """`lax.scan` of `step(shared, carry, input)`, as one kernel on a CPU. Not differentiable.
+
+    XLA otherwise dispatches each operation of each step, which costs more than the arithmetic.
+    The attributes are those that it puts on the smallest loops itself, and change no result.
+    """
+
+    def scan(shared: Any, carry: Any, inputs: Any) -> tuple[Any, Any]:
+        return jax.lax.scan(lambda *args: step(shared, *args), carry, inputs, reverse=reverse)
+
+    if (
+        jax.default_backend() != "cpu"
+        or len(jax.tree.leaves(inputs)[0]) < _SHORTEST_FUSED_LOOP
+        or max(leaf.size for leaf in jax.tree.leaves(carry)) > _LARGEST_FUSED_CARRY
+    ):
+        return scan(shared, carry, inputs)
+
+    @jax.custom_batching.custom_vmap
+    def fused(*args: Any) -> tuple[Any, Any]:
+        return set_xla_metadata(jax.jit(scan)(*args), xla_cpu_small_call="true", inlineable="false")
+
+    @fused.def_vmap
+    def batched(size: int, is_batched: Any, *args: Any) -> tuple[Any, Any]:
+        axes = jax.tree.map(lambda flag: 0 if flag else None, tuple(is_batched))
+        results = jax.vmap(scan, axes)(*args)
+        return results, jax.tree.map(lambda _: True, results)
+
+    return fused(shared, carry, inputs)
+
+
+def fold(operation: Any, values: Shaped[Array, "..."], axis: int) -> Shaped[Array, "..."]:
+    """Reduce with `jnp.add` or `jnp.maximum`, keeping the axis. A short one is written out,
+    which fuses with its neighbours and is several times faster."""
+    length = values.shape[axis]
+    if length > _LONGEST_UNROLLED_AXIS:
+        return operation.reduce(values, axis=axis, keepdims=True)
+    return reduce(operation, [jax.lax.index_in_dim(values, index, axis) for index in range(length)])
+
+
+def log_total(logarithms: Float[Array, "..."], axis: int) -> Float[Array, "..."]:
+    """logsumexp by `fold`."""
+    peak = fold(jnp.maximum, jax.lax.stop_gradient(logarithms), axis)
+    peak = jnp.maximum(peak, jnp.finfo(peak.dtype).min)
+    return peak + jnp.log(fold(jnp.add, jnp.exp(logarithms - peak), axis))

@@ -1,5 +1,6 @@
 """What every command and experiment shares: one-line errors and a cache of compiled code."""
 
+import contextlib
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -9,6 +10,8 @@ import platformdirs
 from absl import app, flags
 
 from pgvi.errors import DivergenceError, InputError
+
+SPREAD_HELP = "split training over all devices that JAX sees"
 
 
 def run(main: Callable[[], object], program: str = "pgvi") -> None:
@@ -42,9 +45,21 @@ def run_with_flags(main: Callable[[], object], program: str) -> None:
         return rest
 
     def start(_: Sequence[str]) -> None:
-        main()
+        with spread_if(flags.FLAGS.spread):
+            main()
+
+    if "spread" not in flags.FLAGS:
+        flags.DEFINE_bool("spread", False, SPREAD_HELP, module_name=sys.argv[0])
 
     run(lambda: app.run(start, flags_parser=parse), program)
+
+
+def spread_if(wanted: bool) -> contextlib.AbstractContextManager[None]:
+    if not wanted:
+        return contextlib.nullcontext()
+    from pgvi.devices import spread
+
+    return spread()
 
 
 def use_compilation_cache() -> None:

@@ -110,7 +110,7 @@ def parse_numbers(
         row = int(stray.argmax())
         raise InputError(
             f"{place(row)}: {text.iloc[row][:60]!r} is not a finite number like the rest of its "
-            "column; correct or empty the cell"
+            "column; correct or empty the cell, or --ignore the column"
         )
     grouping = "," if mark == "." else "."
     plain = text.str.replace(f"[{grouping}{_SPACES}]", "", regex=True).str.replace(",", ".")

@@ -1,13 +1,16 @@
 """Multi-label data from MATLAB's .mat files (v7.3 too) and NumPy's .npz."""
 
-import warnings
+import math
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.io
 import scipy.sparse
 
+from pgvi.data.reading import MAX_CELLS, MAX_SIDE, MAX_TAGS, check_size, decoding
 from pgvi.errors import InputError
 
 FEATURE_NAMES = ("data", "features", "x", "x_all")
@@ -29,18 +32,59 @@ class Matrices(NamedTuple):
 def read_variables(path: Path) -> dict[str, Any]:
     """The variables of a .mat or .npz file, by name."""
     if path.suffix.lower() == ".npz":
-        with np.load(path, allow_pickle=False) as archive:
-            return dict(archive)
+        with decoding(path, "NumPy's .npz"):
+            return _read_npz(path)
     from pymatreader import read_mat
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about MATLAB objects, which we never use
+    with decoding(path, "MATLAB's .mat"):
+        for name, shape, sparse in _mat_shapes(path):
+            _check_shape(f"{path}, variable {name!r}", shape, sparse)
         variables = read_mat(path)
     return {name: value for name, value in variables.items() if not name.startswith("__")}
 
 
-def as_matrices(variables: Mapping[str, Any], source: str) -> Matrices:
-    """Pick the features and labels out of `variables`; `source` names the file in messages."""
+def _read_npz(path: Path) -> dict[str, np.ndarray]:
+    variables = {}
+    with zipfile.ZipFile(path) as archive:
+        for entry in archive.namelist():
+            name = entry.removesuffix(".npy")
+            with archive.open(entry) as file:
+                old = np.lib.format.read_magic(file) == (1, 0)
+                read_header = getattr(np.lib.format, f"read_array_header_{1 if old else 2}_0")
+                shape, _, dtype = read_header(file)
+                _check_shape(f"{path}, variable {name!r}", shape, sparse=False)
+                file.seek(0)
+                # Objects are pickled, and unpickling runs code.
+                variables[name] = np.empty(0) if dtype.hasobject else np.lib.format.read_array(file)
+    return variables
+
+
+def _mat_shapes(path: Path) -> list[tuple[str, tuple[int, ...], bool]]:
+    import h5py
+
+    if not h5py.is_hdf5(path):
+        return [(name, shape, kind == "sparse") for name, shape, kind in scipy.io.whosmat(path)]
+    with h5py.File(path) as file:
+        return [
+            (name, value.shape, False)
+            if isinstance(value, h5py.Dataset)
+            else (name, (int(value.attrs.get("MATLAB_sparse", 0)),), True)
+            for name, value in file.items()
+        ]
+
+
+def _check_shape(place: str, shape: tuple[int, ...], sparse: bool) -> None:
+    if sparse:
+        check_size(place, max(shape), MAX_SIDE, "rows or columns")
+    else:
+        check_size(place, math.prod(shape), MAX_CELLS, "cells")
+
+
+def as_matrices(variables: Mapping[str, Any], source: str, tags: str | None = None) -> Matrices:
+    """Pick the features and labels out of `variables`; `source` names the file in messages.
+
+    `tags` names the variable with the candidates, where it has none of the usual names.
+    """
     spelling = {name.lower(): name for name in variables}
 
     def find(names: tuple[str, ...]) -> str | None:
@@ -57,7 +101,7 @@ def as_matrices(variables: Mapping[str, Any], source: str) -> Matrices:
         _labels(variables[name], features.shape[0], f"{source}, variable {name!r}")
         if name
         else None
-        for name in (find(TARGET_NAMES), find(CANDIDATE_NAMES))
+        for name in (find(TARGET_NAMES), tags or find(CANDIDATE_NAMES))
     )
     return Matrices(features, target, candidates)
 
@@ -90,6 +134,8 @@ def _labels(value: Any, rows: int, place: str) -> np.ndarray:
             f"{place}: it is {matrix.shape[0]}×{matrix.shape[1]}, but the features have {rows} rows"
         )
     matrix = matrix if matrix.shape[0] == rows else matrix.T
+    check_size(place, matrix.shape[1], MAX_TAGS, "labels")
+    check_size(place, rows * matrix.shape[1], MAX_CELLS, "cells")
     matrix = matrix.toarray() if scipy.sparse.issparse(matrix) else matrix
     values = set(np.unique(matrix).tolist())
     if not (values <= {0, 1} or values <= {-1, 1}):

@@ -1,0 +1,3 @@
+from pgvi.cli.main import main
+
+main()

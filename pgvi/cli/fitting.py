@@ -1,0 +1,62 @@
+"""What the commands that train have in common."""
+
+import argparse
+import sys
+from collections.abc import Collection
+from typing import Any
+
+from pgvi.cli.running import spread_if
+from pgvi.data.reading import about
+
+
+def fit(
+    options: argparse.Namespace, source: object, estimator: Any, *data: Any, **more: Any
+) -> Any:
+    """Fit with the command's seed and devices; a complaint about the data names `source`."""
+    estimator.set_params(random_state=options.seed, verbose=sys.stderr.isatty())
+    print("Training ...", flush=True)
+    with about(source), spread_if(options.spread):
+        return estimator.fit(*data, **more)
+
+
+def save(options: argparse.Namespace, estimator: Any, **about_files: Any) -> None:
+    """Save the model if asked to, with what `predict` must know about the user's files."""
+    if options.save:
+        estimator.files_ = about_files
+        estimator.set_params(verbose=False).save(options.save)
+        print(f"Saved the model as {options.save}")
+
+
+def print_columns(estimator: Any) -> None:
+    from pgvi.estimators.columns import describe_columns
+
+    for line in describe_columns(estimator.columns_ or []):
+        print(f"Columns {line}")
+
+
+def print_error_estimate(estimator: Any, unit: str) -> None:
+    if estimator.estimated_error_ is not None:
+        share = estimator.estimated_error_
+        print(f"Estimated error on the unknown {unit}, from held-back labels: {share:.1%}")
+
+
+def print_table(header: list[str], rows: list[list[Any]], most: int = 30) -> None:
+    """A name and some counts on each line."""
+    lines = [header] + [
+        [_printable(name), *(f"{n:,}" for n in counts)] for name, *counts in rows[:most]
+    ]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for name, *counts in lines:
+        cells = [count.rjust(width) for count, width in zip(counts, widths[1:], strict=True)]
+        print("  ".join(["", name.ljust(widths[0]), *cells]))
+    if len(rows) > most:
+        print(f"  ... and {len(rows) - most:,} more")
+
+
+def _printable(name: object) -> str:
+    return "".join(letter if letter.isprintable() else " " for letter in str(name)[:40])
+
+
+def free_name(name: str, taken: Collection[str]) -> str:
+    """A name for a column of ours that hides none of the user's."""
+    return free_name(f"pgvi_{name}", taken) if name in taken else name

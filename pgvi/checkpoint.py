@@ -41,7 +41,7 @@ def load(path: PathLike, like: Any) -> tuple[Any, Any]:
     templates, structure = jax.tree.flatten(like)
     if len(arrays) == len(templates):
         leaves = [
-            jax.random.wrap_key_data(array) if _is_key(template) else array
+            jax.random.wrap_key_data(jax.device_put(array)) if _is_key(template) else array
             for array, template in zip(arrays, templates, strict=True)
         ]
         if list(map(np.shape, leaves)) == list(map(np.shape, templates)):

@@ -2,15 +2,13 @@
 
 import argparse
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import pgvi
 from pgvi.cli import fitting, plots
-from pgvi.data import cells
-from pgvi.data.labels import read_classes
+from pgvi.data.labels import class_values, read_classes
 from pgvi.data.reading import about
 from pgvi.data.tables import Table, check_table_output, read_table, write_amended
 from pgvi.data.tagged import other_columns
@@ -33,7 +31,7 @@ def run(options: argparse.Namespace) -> None:
     parts = sequence_rows(table, sequence)
     print(f"{options.data}: {len(table):,} steps, {(known >= 0).sum():,} of them labelled")
 
-    labels = np.array([*_class_values(names), None], dtype=object)[known]
+    labels = np.array([*class_values(names), None], dtype=object)[known]
     estimator = fitting.fit(
         options,
         f"{table.source}, labels in {name!r}",
@@ -42,7 +40,7 @@ def run(options: argparse.Namespace) -> None:
         [labels[rows] for rows in parts],
     )
     probabilities = in_table_order(estimator.label_distributions_, parts)
-    found = pd.Index(_class_values(names)).get_indexer(estimator.classes_)[probabilities.argmax(1)]
+    found = pd.Index(class_values(names)).get_indexer(estimator.classes_)[probabilities.argmax(1)]
     confidence = probabilities.max(axis=1)
 
     # A filled cell copies a known cell of its class, and so has the user's own type and spelling.
@@ -98,9 +96,3 @@ def write_labelled(
         ).round(4),
     }
     write_amended(options.output, table, changes)
-
-
-def _class_values(names: list[str]) -> list[Any]:
-    """Whole numbers as numbers, so that a saved model's `classes_` are what its user expects."""
-    whole = cells.matches(pd.Series(names, dtype=cells.TEXT), r"(0|[1-9]\d{0,14})(\.0)?").all()
-    return [int(float(name)) for name in names] if whole else names

@@ -17,6 +17,7 @@ from pgvi.errors import InputError
 _SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 _MOST_LABELS = 30
 _MOST_CHANNELS = 6
+_MOST_PARTS = 50  # with more recordings than this, their borders would hide them
 _MOST_COLUMNS = 1500  # about a picture's width in pixels
 
 
@@ -108,7 +109,7 @@ def draw_recording(
             axes.set_yticks([])
         trace(panels[-1], confidence[order])
         panels[-1].set(xlim=(0, steps), ylim=(0, 1.05), xlabel="step")
-        boundaries = np.cumsum([len(part) for part in parts])[:-1] if len(parts) <= 50 else []
+        boundaries = np.cumsum([len(part) for part in parts[:-1] if len(parts) <= _MOST_PARTS])
         for axes, title in zip(
             panels, [*signals.columns, "known", "result", "confidence"], strict=True
         ):

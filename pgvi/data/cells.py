@@ -61,7 +61,11 @@ def _cell_text(value: Any) -> str:
         return ";".join(map(_cell_text, value))
     if pd.isna(value):
         return ""
-    if isinstance(value, float | np.floating) and float(value).is_integer() and abs(value) < 1e15:
+    if (
+        isinstance(value, float | np.floating)
+        and float(value).is_integer()
+        and -1e15 < value < 1e15
+    ):
         return str(int(value))
     return str(value)
 

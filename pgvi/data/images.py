@@ -55,7 +55,7 @@ def read_scribbles(path: Path) -> tuple[Int[np.ndarray, "height width"], Legend]
         legend["palette"] = image.getpalette()
         labels = np.asarray(image, np.int32)
         # A program that sorts the palette moves the black background away from index 0.
-        blank = colours == 0 if (colours == 0).mean() > 0.5 > (labels == 0).mean() else labels == 0
+        blank = colours == 0 if np.mean(colours == 0) > 0.5 > np.mean(labels == 0) else labels == 0
     else:
         legend["mode"] = "L" if image.mode in ("1", "L", "LA") else "RGB"
         labels = np.asarray(rgba[..., 0] if legend["mode"] == "L" else colours, np.int32)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,8 @@ from pgvi.data.tables import Table
 from pgvi.errors import InputError
 
 _BLANK_WORDS = ("NA", "NaN", "nan", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null")
+_MINUS_ONE = ("-1", "-1.0", "-1,0")
+_WHOLE = r"(0|-?[1-9]\d{0,14})([.,]0)?"
 _BRACKETS = r"(?s)^(?:c?\(|\[|\{)(.*)[\])}]$|^character\(0\)$"  # lists as Python and R print them
 _QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
 
@@ -24,15 +27,22 @@ def read_classes(table: Table, name: str) -> tuple[np.ndarray, list[str]]:
     counts = dict(zip(distinct, np.bincount(codes).tolist(), strict=True))
     known = {text: count for text, count in counts.items() if text not in ("", "?")}
     if len(known) == len(counts) and len(known) > 2:
-        known = {text: count for text, count in known.items() if _key(text) != "-1"}
+        known = {text: count for text, count in known.items() if text not in _MINUS_ONE}
     index, classes = _merge_spellings(known)
     return np.array([index.get(text, -1) for text in distinct])[codes], classes
+
+
+def class_values(names: list[str]) -> list[Any]:
+    """The classes as an estimator should have them: whole numbers as numbers, unless one is -1."""
+    if all(re.fullmatch(_WHOLE, name) and name not in _MINUS_ONE for name in names):
+        return [_whole_number(name) for name in names]
+    return names
 
 
 def read_tags(table: Table, names: Sequence[str]) -> tuple[scipy.sparse.csr_array, list[str]]:
     """A (rows, tags) 0/1 matrix and the tags' names, from 0/1 columns or from columns of names."""
     texts = {name: table.text(name) for name in names}
-    marks = (*cells.YES_WORDS, *cells.NO_WORDS, "-1", "-1.0", *cells.MISSING_WORDS)
+    marks = (*cells.YES_WORDS, *cells.NO_WORDS, *_MINUS_ONE, *cells.MISSING_WORDS)
     is_mark = {name: cells.is_one_of(text, marks) for name, text in texts.items()}
     filled = sum(int((text != "").sum()) for text in texts.values())
     others = sum(int((~marked).sum()) for marked in is_mark.values())
@@ -97,18 +107,22 @@ def _split(texts: list[str]) -> list[list[str]]:
     return [[tag.strip() for tag in text.split(separator) if tag.strip()] for text in texts]
 
 
-def _key(name: str) -> str:
-    """Equal for "Walk" and "walk", and for 2 and 2.0; but "a" and "A" are two names."""
-    if whole := re.fullmatch(r"(-?\d+)[.,]0*", name):
-        return whole[1]
-    return cells.fold(name) if len(name) > 2 else name
+def _whole_number(text: str) -> int:
+    return int(re.split("[.,]", text)[0])
 
 
 def _merge_spellings(counts: Mapping[str, int]) -> tuple[dict[str, int], list[str]]:
-    """The index of each spelling among the sorted names; a name is its commonest spelling."""
-    names: dict[str, str] = {}
+    """The index of each spelling among the sorted names; a name is its commonest spelling.
+
+    "Walk" and "walk" are one name, as are 2 and 2.0 among whole numbers; "a" and "A" are two.
+    """
+    key: dict[str, Any]
+    if all(re.fullmatch(_WHOLE, spelling) for spelling in counts):
+        key = {spelling: _whole_number(spelling) for spelling in counts}
+    else:
+        key = {text: cells.fold(text).rstrip(".") if len(text) > 2 else text for text in counts}
+    names: dict[Any, str] = {}
     for spelling in sorted(counts, key=lambda spelling: -counts[spelling]):
-        names.setdefault(_key(spelling), spelling)
-    keys = sorted(names, key=lambda key: key.zfill(20) if key.isdecimal() else key)
-    position = {key: at for at, key in enumerate(keys)}
-    return {spelling: position[_key(spelling)] for spelling in counts}, [names[key] for key in keys]
+        names.setdefault(key[spelling], spelling)
+    position = {name: at for at, name in enumerate(sorted(names))}
+    return {text: position[key[text]] for text in counts}, [names[name] for name in position]

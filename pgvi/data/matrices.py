@@ -4,7 +4,7 @@ import math
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.io
@@ -18,7 +18,7 @@ CANDIDATE_NAMES = ("partial_labels", "candidate_labels", "candidates")
 TARGET_NAMES = ("target", "labels", "y", "y_all")
 SPARSE_BELOW = 0.1  # share of non-zero features under which sparse products are the faster
 
-Features = np.ndarray | scipy.sparse.csr_array
+Features: TypeAlias = np.ndarray | scipy.sparse.csr_array
 
 
 class Matrices(NamedTuple):

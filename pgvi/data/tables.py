@@ -181,14 +181,14 @@ def _find_table(grid: pd.DataFrame, source: str, kind: str) -> Table:
 def _header_row(head: np.ndarray) -> int:
     """The first row that is about as wide as the table, or a wider row of names just under it."""
     numeric = cells.matches(pd.Series(head.ravel(), dtype=cells.TEXT), cells.NUMBER)
-    wordy = ~numeric.reshape(head.shape).any(axis=1)
+    wordy = numeric.reshape(head.shape).sum(axis=1) == 0
     first = int((head != "").any(axis=0).argmax())
     widths = (head[:, first + 1 :] != "").sum(axis=1)  # the first name may be blank
     header = int((2 * widths >= max(np.median(widths), min(widths.max(), 1))).argmax())
     for row in range(header + 1, min(header + 10, len(head) - 1)):
-        if wordy[row] and widths[row] > widths[header] and widths[row] == widths.max():
-            if np.median(widths[row + 1 :]) >= widths[header] and not wordy[row + 1 :].any():
-                return row
+        widest = widths[row] == widths.max() > widths[header]
+        if widest and wordy[row] and not wordy[row + 1 :].any():
+            return row
     return header
 
 
@@ -230,7 +230,7 @@ def write_amended(path: Path, table: Table, changes: Mapping[str, pd.Series]) ->
         columns = {name: table.raw(name) for name in table.names} | dict(changes)
         write_table(path, pd.DataFrame({n: _retyped(c, table) for n, c in columns.items()}))
         return
-    above, body = table.above.astype(object), table.body.copy(deep=False)
+    above, body = pd.DataFrame(table.above.to_numpy(object)), table.body.copy(deep=False)
     for name, values in changes.items():
         position = table.columns.get(name, body.shape[1])
         body[position] = values.set_axis(body.index[table.rows])
@@ -251,7 +251,10 @@ def _retyped(column: pd.Series, table: Table) -> pd.Series:
         numbers = cells.parse_numbers(text, table.decimal_mark, str)
     except InputError:
         return text
-    return text if numbers is None else pd.Series(numbers).convert_dtypes(convert_floating=False)
+    if numbers is None:
+        return text
+    whole = (np.nan_to_num(numbers % 1) == 0).all() and not (abs(numbers) > 2**53).any()
+    return pd.Series(numbers, dtype="Int64" if whole else float)
 
 
 def _write(

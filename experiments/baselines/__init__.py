@@ -1,0 +1,1 @@
+"""The methods that the PARD paper compares with, and one later method."""

@@ -1,0 +1,180 @@
+"""What `SequenceLabeler` and `ImageSegmenter` have in common, which is nearly everything."""
+
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from pgvi.data.reading import MAX_CELLS, check_size
+from pgvi.errors import InputError
+from pgvi.estimators.classes import number_classes
+from pgvi.estimators.columns import Plan
+from pgvi.estimators.saving import Saveable
+from pgvi.estimators.signals import (
+    Kind,
+    as_label_grids,
+    as_signals,
+    split_labelled,
+    split_unlabelled,
+)
+from pgvi.tmc import PRESETS, labeler
+from pgvi.tmc.labeler import presets
+
+DEFAULT_MODEL = "pgvi"
+
+
+class Labeler(Saveable, BaseEstimator):
+    """Labels every site (a step or a pixel) of some items from the few whose label is known."""
+
+    _kind: ClassVar[Kind]
+
+    def __init__(
+        self, model: str = DEFAULT_MODEL, *, random_state: Any = None, verbose: bool = False
+    ) -> None:
+        self.model = model
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, x: Any, y: Any) -> Self:
+        """Learn from `x` and the known labels in `y`, and label the rest of `x`."""
+        if not isinstance(self.model, str) or self.model not in (DEFAULT_MODEL, *PRESETS):
+            choices = ", ".join([DEFAULT_MODEL, *PRESETS])
+            raise InputError(f"unknown model {self.model!r}: choose from {choices}")
+        seed = _seed(self.random_state)
+        items, given, is_several = split_labelled(x, y, self._kind)
+        columns = self._plan_columns(items, given)
+        signals = as_signals([self._read(item, columns) for item in items], self._kind)
+        classes, labels = number_classes(as_label_grids(given, signals, self._kind))
+        if len(classes) < 2:
+            known = f"only the class {classes.tolist()[0]!r}" if len(classes) else "no label"
+            raise InputError(
+                f"{known} is known: label some {self._kind.sites} of at least two classes "
+                "(-1, None, NaN and blanks mean unknown)"
+            )
+        _check_result_size(labels, classes, self._kind)
+        progress = bool(self.verbose)
+        if self.model == DEFAULT_MODEL:
+            fitted = labeler.fit(signals, labels, len(classes), seed, progress=progress)
+        else:
+            fitted = presets.fit(self.model, signals, labels, len(classes), seed, progress=progress)
+        found = _label(self.model, fitted.params, len(classes), signals, labels, progress)
+
+        # Nothing is stored until all has gone well, so a failed fit leaves the last one whole.
+        vars(self).pop("_transduction", None)
+        self.model_, self.params_, self.estimated_error_ = self.model, fitted.params, fitted.error
+        self.classes_, self.n_features_in_ = classes, signals[0].shape[-1]
+        self.columns_, self.known_labels_ = columns, labels
+        self.label_distributions_ = found if is_several else found[0]
+        return self
+
+    @property
+    def transduction_(self) -> Any:
+        """The likeliest class at each site of the fitted input; known labels are unchanged."""
+        check_is_fitted(self)
+        if "_transduction" not in vars(self):  # derived, and so left out of a saved model
+            self._transduction = self._likeliest(self.label_distributions_)
+        return self._transduction
+
+    def predict_proba(self, x: Any) -> Any:
+        """The probability of each of `classes_` at each site of new, unlabelled input."""
+        check_is_fitted(self)
+        items, is_several = split_unlabelled(x, self.n_features_in_, self._kind)
+        found = self._probabilities(self._new_signals(items))
+        return found if is_several else found[0]
+
+    def predict(self, x: Any) -> Any:
+        """The likeliest class at each site of new, unlabelled input."""
+        return self._likeliest(self.predict_proba(x))
+
+    def score(self, x: Any, y: Any) -> float:
+        """The accuracy of `predict(x)` at the sites whose label `y` gives."""
+        check_is_fitted(self)
+        items, given, _ = split_labelled(x, y, self._kind)
+        signals = self._new_signals(items)
+        classes, labels = number_classes(as_label_grids(given, signals, self._kind))
+        if not len(classes):
+            raise InputError("no label is known, so there is nothing to score against")
+        answers = self._likeliest(self._probabilities(signals))
+        is_right = [
+            answer[known >= 0] == classes.astype(object)[known[known >= 0]]
+            for answer, known in zip(answers, labels, strict=True)
+        ]
+        return float(np.concatenate(is_right).mean())
+
+    def suggest(self, n: int = 10) -> np.ndarray:
+        """The `n` unknown sites most worth labelling next, best first; all, if there are fewer.
+
+        Each row holds a site's indices, after its item's if a list was fitted. For one sequence
+        the result is flat.
+        """
+        check_is_fitted(self)
+        if not isinstance(n, Integral) or n < 0:
+            raise InputError(f"n must be a whole number, at least 0, not {n!r}")
+        found = self.label_distributions_
+        if isinstance(found, list):
+            return labeler.suggest(found, self.known_labels_, int(n))
+        sites = labeler.suggest([found], self.known_labels_, int(n))[:, 1:]
+        return sites if sites.shape[1] > 1 else sites[:, 0]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.target_tags.required = True
+        return tags
+
+    def _plan_columns(self, items: list[Any], labels: list[Any]) -> Plan | None:
+        """How to use each column, where the items are tables."""
+        return None
+
+    def _read(self, item: Any, columns: Plan | None) -> Any:
+        """The item as anything that NumPy takes for numbers."""
+        raise NotImplementedError
+
+    def _new_signals(self, items: list[Any]) -> list[np.ndarray]:
+        signals = as_signals([self._read(item, self.columns_) for item in items], self._kind)
+        if (channels := signals[0].shape[-1]) != self.n_features_in_:
+            raise InputError(
+                f"the {self._kind.item} has {channels} channel(s), but the model learnt from "
+                f"{self.n_features_in_}"
+            )
+        return signals
+
+    def _probabilities(self, signals: list[np.ndarray]) -> list[np.ndarray]:
+        labels = [np.full(signal.shape[:-1], -1, np.int8) for signal in signals]
+        _check_result_size(labels, self.classes_, self._kind)
+        classes = len(self.classes_)
+        return _label(self.model_, self.params_, classes, signals, labels, bool(self.verbose))
+
+    def _likeliest(self, probabilities: Any) -> Any:
+        if isinstance(probabilities, list):
+            return [self._likeliest(part) for part in probabilities]
+        return self.classes_[probabilities.argmax(axis=-1)]
+
+
+def _label(
+    model: str,
+    params: Any,
+    classes: int,
+    signals: list[np.ndarray],
+    labels: list[np.ndarray],
+    progress: bool,
+) -> list[np.ndarray]:
+    if model == DEFAULT_MODEL:
+        return labeler.label_probabilities(params, signals, labels, progress=progress)
+    return presets.label_probabilities(model, params, signals, labels, classes)
+
+
+def _check_result_size(labels: list[np.ndarray], classes: np.ndarray, kind: Kind) -> None:
+    sites = sum(grid.size for grid in labels)
+    place = f"{sites:,} {kind.sites} of {len(classes)} classes"
+    check_size(place, sites * len(classes), MAX_CELLS, "probabilities")
+
+
+def _seed(random_state: Any) -> int:
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**30))
+    try:
+        return int(np.random.default_rng(random_state).integers(2**30))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"random_state cannot be {random_state!r}: {error}") from error

@@ -1,0 +1,94 @@
+"""From signals and labels to the `Field` that q is computed on."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Float32, Int
+from scipy import ndimage
+
+from pgvi.tmc.labeler import emission, evidence, features
+from pgvi.tmc.labeler.smoother import DIRECTIONS, Field, trace_curves
+from pgvi.tmc.labeler.tiles import Pack, Tile
+
+Params = dict[str, Any]
+
+# No network rules a class out: its probability is raised by this much.
+_DOUBT = 0.01
+# Distances to labels are measured on a coarser grid in an item with more sites than this.
+_MOST_DISTANCES = 2**17
+
+
+class Reading(NamedTuple):
+    """What the signal alone says of a pack's sites."""
+
+    context: Float32[np.ndarray, "networks classes sites"]
+    is_observed: np.ndarray
+    codes: np.ndarray
+    links: Any  # the last four members of a Field
+
+
+def read_tile(params: Params, signals: Sequence[np.ndarray], tile: Tile) -> np.ndarray:
+    """The standardised signal in a tile's window."""
+    return features.standardise(signals[tile.item][tile.window], params["scaling"])
+
+
+def read_pack(params: Params, signals: Sequence[np.ndarray], pack: Pack) -> Reading:
+    directions = DIRECTIONS[len(pack.tiles[0].shape)]
+    order = np.tile(np.arange(pack.sites, dtype=np.int32), (len(directions), 1))
+    strength = np.zeros(order.shape, np.float32)
+    contrasts = np.zeros((2, *order.shape), np.float32)
+    described = [features.describe(read_tile(params, signals, tile)) for tile in pack.tiles]
+    for tile, span, maps in zip(pack.tiles, pack.spans, described, strict=True):
+        visits, strength[:, span] = trace_curves(tile.shape)
+        order[:, span] = visits + span.start
+        by_site = features.contrasts(maps, params["usual_step"], directions)
+        for curve, visit in enumerate(visits):
+            contrasts[:, curve, span] = by_site[:, curve].reshape(2, -1).take(visit, axis=1)
+    place = np.empty_like(order)
+    np.put_along_axis(place, order, np.arange(pack.sites, dtype=np.int32)[None], axis=1)
+    table = pack.join(described, np.nan)
+    signal = table[: len(params["usual_step"])]
+    return Reading(
+        context=evidence.class_probabilities(params["networks"], table),
+        is_observed=~np.isnan(signal).all(axis=0),
+        codes=emission.encode(params["codebook"], signal),
+        links=jax.device_put((order, place, strength, contrasts)),
+    )
+
+
+def make_field(
+    reading: Reading,
+    context: Float32[np.ndarray, "classes sites"],
+    log_ratios: Float32[np.ndarray, "classes codes"],
+    nearness: Float32[np.ndarray, "classes sites"],
+    labels: Int[np.ndarray, " sites"],
+) -> Field:
+    """The three sources: the network's `context`, the emission, and the `nearness` of labels."""
+    log_context = np.log(context + _DOUBT) * reading.is_observed
+    sources = np.stack([log_context, log_ratios.take(reading.codes, axis=1), nearness])
+    return Field(*jax.device_put((sources, labels.astype(np.int8))), *reading.links)
+
+
+class Distances:
+    """How far each site of an item is from the nearest known label of each class."""
+
+    def __init__(self, labels: Int[np.ndarray, "*grid"], classes: int) -> None:
+        self.stride = math.ceil((labels.size / _MOST_DISTANCES) ** (1 / labels.ndim))
+        shape = [math.ceil(size / self.stride) for size in labels.shape]
+        is_free = np.ones((classes, *shape), bool)
+        known = np.nonzero(labels >= 0)
+        is_free[(labels[known], *(index // self.stride for index in known))] = False
+        # A class with no label here is as far away as anything can be.
+        self.maps = np.full(is_free.shape, math.hypot(*labels.shape), np.float32)
+        for label in np.flatnonzero(~is_free.reshape(classes, -1).all(axis=1)):
+            self.maps[label] = self.stride * ndimage.distance_transform_edt(is_free[label])
+
+    def nearness(self, tile: Tile) -> Float32[np.ndarray, "classes ..."]:
+        """-log(1 + distance) in a tile's window: only the ratio of two distances matters."""
+        maps = self.maps
+        for axis, span in enumerate(tile.window, 1):
+            maps = maps.take(np.arange(span.start, span.stop) // self.stride, axis)
+        return -np.log1p(maps)

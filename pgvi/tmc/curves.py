@@ -22,7 +22,7 @@ def hilbert_order(height: int, width: int) -> Int[np.ndarray, " pixels"]:
     """A Hilbert curve over any rectangle, by Červený's construction, from the top left corner.
 
     Every step is to an adjacent pixel, but for one diagonal step where the longer side is odd and
-    the shorter one even.
+    the shorter one even. On a square of side 2^n it is the curve that the paper uses.
     """
     raster = raster_order(height, width)
 
@@ -48,7 +48,7 @@ def hilbert_order(height: int, width: int) -> Int[np.ndarray, " pixels"]:
             ]
         return np.concatenate(parts)
 
-    order = trace(width, height, 1, width) if width >= height else trace(height, width, width, 1)
+    order = trace(width, height, 1, width) if width > height else trace(height, width, width, 1)
     trace.cache_clear()  # The recursive closure is a cycle, which would keep the parts alive.
     return order
 

@@ -84,7 +84,7 @@ def smooth(
     sequence on a GPU. Under `jit`, what the caller leaves unused is not computed.
     """
     first, transitions = _prepare(log_initial, log_transitions, log_evidence)
-    past, constant, future = first[None], 0.0, jnp.zeros_like(first)[None]
+    past, constant, future = first[None], jnp.zeros_like(first[0]), jnp.zeros_like(first)[None]
     if len(log_evidence) > 1:
         messages = parallel_messages if parallel else serial_messages
         past, constant = messages(first, transitions, log_evidence, False)

@@ -52,7 +52,8 @@ def multiply(left: Wide, right: Wide) -> Wide:
 
 def add(left: Wide, right: Wide) -> Wide:
     top = jnp.maximum(left.exponent, right.exponent)
-    return Wide(sum(_shifted(term.mantissa, term.exponent - top) for term in (left, right)), top)
+    first, second = (_shifted(term.mantissa, term.exponent - top) for term in (left, right))
+    return Wide(first + second, top)
 
 
 def total(numbers: Wide) -> Wide:

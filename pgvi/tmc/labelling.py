@@ -1,0 +1,94 @@
+"""The probability of each label, given the signal and the known labels."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from pgvi.errors import InputError
+from pgvi.padding import bucket, pad_rows
+from pgvi.tmc.exact import label_chain
+from pgvi.tmc.factors import Params
+from pgvi.tmc.model import Model
+from pgvi.tmc.objective import real_steps
+from pgvi.tmc.sampling import draw_from_q
+from pgvi.tmc.smoothing import smooth
+from pgvi.tmc.windows import Labelled, Windows, as_sequences, cut, is_several
+
+# q runs on overlapping windows side by side. Their margins only warm its memories up.
+_CORE, _MARGIN = 192, 32
+_WINDOWS_AT_ONCE = 32
+
+
+def label_probabilities(
+    model: Model,
+    params: Params,
+    signals: Any,
+    labels: Any = None,
+    seed: int = 0,
+    *,
+    samples: int = 16,
+    smoothing: bool = True,
+) -> Any:
+    """An array (steps, classes) for a signal, or a list of them for a list; see `fit`.
+
+    The probabilities are exact where the model has no z and its labels form a chain. Otherwise
+    they are a mean over `samples` draws from q: of the exact smoothing given the z drawn, where
+    p links each label to the last, and else, or without `smoothing`, of q(y) itself.
+    """
+    if samples < 1:
+        raise InputError(f"samples must be at least 1, not {samples}")
+    is_linked = any("last_y" in model.reads(part) for part in model.generative.values())
+    is_smoothed = smoothing and is_linked and model.labels_form_chain
+    rng = np.random.default_rng(seed)
+
+    def label(sequence: Labelled) -> np.ndarray:
+        if model.is_exact:
+            return _smooth(model, params, sequence, None)
+        draws = (_draw(model, params, rng, sequence) for _ in range(samples))
+        answers = (_smooth(model, params, sequence, z) if is_smoothed else q for q, z in draws)
+        return np.divide(sum(answers), samples)
+
+    results = [label(sequence) for sequence in as_sequences(model, signals, labels)]
+    return results if is_several(signals) else results[0]
+
+
+def _smooth(model: Model, params: Params, sequence: Labelled, latents: Any) -> np.ndarray:
+    steps = len(sequence.labels)
+    padded = jax.tree.map(lambda part: pad_rows(part, bucket(steps)), (sequence, latents))
+    return np.array(_smooth_padded(model, params, *padded, steps))[:steps]
+
+
+@partial(jax.jit, static_argnames="model")
+def _smooth_padded(model: Model, params: Params, sequence: Any, latents: Any, length: Any) -> Array:
+    chain = label_chain(model, params, *sequence, length, latents)
+    return jnp.exp(smooth(*chain).log_probabilities)
+
+
+def _draw(model: Model, params: Params, rng: np.random.Generator, sequence: Labelled) -> Any:
+    """q(y) and z at every step, from one draw."""
+    steps = len(sequence.labels)
+    pieces = []
+    for first in range(0, steps, _CORE * _WINDOWS_AT_ONCE):
+        cores = first + _CORE * np.arange(_WINDOWS_AT_ONCE)
+        starts = np.maximum(cores - _MARGIN, 0)
+        windows = cut(sequence, starts, _CORE + 2 * _MARGIN)
+        seed = np.int32(rng.integers(2**31))
+        pieces.append(_draw_windows(model, params, seed, windows, cores - starts))
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[:steps], *pieces)
+
+
+@partial(jax.jit, static_argnames="model")
+def _draw_windows(model: Model, params: Params, seed: Any, windows: Windows, offsets: Any) -> Any:
+    def one(key: Array, window: Windows, offset: Array) -> Any:
+        is_real = real_steps(window.labels, window.length)
+        values, outputs = draw_from_q(model, params, key, window.signal, window.labels, is_real)
+        is_known = window.labels[:, None] >= 0
+        drawn = jnp.where(is_known, values["known"], jax.nn.softmax(outputs["y"])), values.get("z")
+        return jax.tree.map(lambda part: jax.lax.dynamic_slice_in_dim(part, offset, _CORE), drawn)
+
+    drawn = jax.vmap(one)(jax.random.split(jax.random.key(seed), len(offsets)), windows, offsets)
+    return jax.tree.map(jnp.concatenate, drawn)

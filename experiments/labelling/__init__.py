@@ -1,0 +1,1 @@
+"""Labelling images and recordings from a few labels: data, protocol and methods."""

@@ -67,6 +67,7 @@ def write_arrays(path: PathLike, arrays: Sequence[np.ndarray], metadata: Any) ->
                     orbax.save(folder / _ARRAYS, stored)
             except ValueError as error:  # how tensorstore reports a full disk
                 raise OSError(f"cannot write {path}: {str(error).split(' [')[0]}") from error
+            (folder / _ARRAYS / "commit_success.txt").write_text("")  # it names the user's folder
             for file in sorted(folder.rglob("*")):
                 archive.write(file, file.relative_to(folder))
 

@@ -1,11 +1,13 @@
 """Multi-label ARFF, as Weka, Mulan and MEKA write it."""
 
 import array
+import contextlib
+import itertools
 import math
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
@@ -140,9 +142,9 @@ def read_arff(path: Path) -> Arff:
             continue
         try:
             if in_data:
-                for position, value in _parse_row(_tokens(line), order):
-                    positions.append(position)
-                    numbers.append(value)
+                places, row = _parse_row(line, order)
+                positions.extend(itertools.compress(places, row))
+                numbers.extend(filter(None, row))
                 starts.append(len(numbers))
             elif line.lower().startswith("@relation"):
                 relation = _unquote(line[len("@relation") :].strip())
@@ -181,11 +183,15 @@ def _parse_attribute(line: str) -> Attribute:
         return Attribute(name, "nominal", {value: code for code, value in enumerate(values)})
     if kind[0].lower() not in _KINDS:
         raise InputError(f"attribute {name!r} has the unsupported type {declared[2][:40]!r}")
-    return Attribute(name, _KINDS[kind[0].lower()], {"": 0})
+    holds = _KINDS[kind[0].lower()]
+    return Attribute(name, holds, {"": 0} if holds == "text" else {})
 
 
-def _parse_row(tokens: list[str], attributes: list[Attribute]) -> list[tuple[int, float]]:
-    """The non-zero entries of a dense or sparse row."""
+def _parse_row(line: str, attributes: list[Attribute]) -> tuple[Sequence[int], list[Any]]:
+    """The positions and values of the entries of a dense or sparse row."""
+    plain = not any(mark in line for mark in "'\"%?")
+    spaced = line.replace("{", " { ").replace("}", " } ").replace(",", " ")
+    tokens = spaced.split() if plain else _tokens(line)
     if len(tokens) > 3 and tokens[-3] == "{":
         tokens = tokens[:-3]  # the row's weight
     positions: Sequence[int] = range(len(attributes))
@@ -200,10 +206,13 @@ def _parse_row(tokens: list[str], attributes: list[Attribute]) -> list[tuple[int
             raise InputError("an index appears twice")
     elif len(tokens) != len(attributes):
         raise InputError(f"{len(tokens)} values for {len(attributes)} attributes")
-    values = [
-        _parse_value(token, attributes[at]) for at, token in zip(positions, tokens, strict=True)
-    ]
-    return [(at, value) for at, value in zip(positions, values, strict=True) if value != 0]
+    entries = list(zip(tokens, map(attributes.__getitem__, positions), strict=True))
+    if plain:
+        with contextlib.suppress(KeyError, ValueError):  # a new text or a fault, handled below
+            row = [codes[token] if codes else float(token) for token, (_, _, codes) in entries]
+            if math.isfinite(sum(row)):
+                return positions, row
+    return positions, list(itertools.starmap(_parse_value, entries))
 
 
 def _parse_value(token: str, attribute: Attribute) -> float:

@@ -1,11 +1,14 @@
 """What the text in a table's cells means: names, numbers, and yes or no."""
 
+import contextlib
+import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute
 
 from pgvi.errors import InputError
 
@@ -27,6 +30,7 @@ def _number_pattern(mark: str, other: str) -> str:
 
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 NUMBER = f"({_NUMBER['.']}|{_NUMBER[',']})"
+_UNIT = re.compile(r"[$€£¥]\s?(?=\d)|\s?([%$€£¥]|°[CF]?)$|\s[^\W\d]\S{0,4}$")
 
 
 def fold(text: str) -> str:
@@ -52,8 +56,9 @@ def match_names(wanted: Sequence[str], names: Sequence[str], what: str = "column
 def as_text(column: pd.Series) -> pd.Series:
     """Each cell as trimmed text: "" where missing, and "2" for 2.0."""
     if not isinstance(column.dtype, pd.StringDtype):
-        column = column.astype(object).map(_cell_text)
-    return column.astype(TEXT).fillna("").str.strip()
+        column = column.astype(object).map(_cell_text).astype(TEXT)
+    text = pyarrow.compute.utf8_trim_whitespace(pyarrow.array(column, "large_string").fill_null(""))
+    return pd.Series(pd.arrays.ArrowStringArray(text), column.index)
 
 
 def _cell_text(value: Any) -> str:
@@ -75,7 +80,8 @@ def matches(text: pd.Series, pattern: str) -> np.ndarray:
 
 
 def is_one_of(text: pd.Series, words: Sequence[str]) -> np.ndarray:
-    return text.str.lower().isin(words).to_numpy(bool)
+    lower = pyarrow.compute.utf8_lower(pyarrow.array(text))
+    return np.array(pyarrow.compute.is_in(lower, pyarrow.array(words, lower.type)))
 
 
 def decimal_mark(text: pd.Series) -> str | None:
@@ -92,7 +98,12 @@ def parse_numbers(
     `usual_mark` is the table's decimal mark, for a column whose own cells do not tell.
     `place` names a row in messages.
     """
+    if usual_mark != ",":
+        with contextlib.suppress(ValueError):  # most columns need none of the patterns below
+            if not np.isinf(numbers := _floats(text)).any():
+                return numbers
     present = ~is_one_of(text, MISSING_WORDS)
+    text = _without_unit(text.str.replace("−", "-", regex=False), present)
     numeric = matches(text, NUMBER)
     if numeric.sum() < 0.8 * present.sum():
         true = is_one_of(text, ["true"])
@@ -118,4 +129,19 @@ def parse_numbers(
         )
     grouping = "," if mark == "." else "."
     plain = text.str.replace(f"[{grouping}{_SPACES}]", "", regex=True).str.replace(",", ".")
-    return plain.where(numeric).astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
+    return _floats(plain.where(numeric))
+
+
+def _floats(text: pd.Series) -> np.ndarray:
+    written = pyarrow.array(text)
+    numbers = pyarrow.compute.if_else(pyarrow.compute.equal(written, ""), None, written)
+    return np.array(numbers.cast("float64"))
+
+
+def _without_unit(text: pd.Series, present: np.ndarray) -> pd.Series:
+    """The cells without the currency or unit of the first: "$5", "12%", "3.5 kg"."""
+    first = text.iloc[int(present.argmax())]
+    unit = _UNIT.search(first)
+    if unit is None or not re.fullmatch(NUMBER, first.replace(unit[0], "")):
+        return text
+    return text.str.replace(unit[0], "", regex=False)

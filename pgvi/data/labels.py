@@ -28,7 +28,7 @@ def read_classes(table: Table, name: str) -> tuple[np.ndarray, list[str]]:
     known = {text: count for text, count in counts.items() if text not in ("", "?")}
     if len(known) == len(counts) and len(known) > 2:
         known = {text: count for text, count in known.items() if text not in _MINUS_ONE}
-    index, classes = _merge_spellings(known)
+    index, classes = merge_spellings(known)
     return np.array([index.get(text, -1) for text in distinct])[codes], classes
 
 
@@ -79,7 +79,7 @@ def _listed_tags(columns: list[pd.Series], place: str) -> tuple[scipy.sparse.csr
     counts: Counter[str] = Counter()
     for tags, count in zip(lists, np.bincount(codes).tolist(), strict=True):
         counts.update(dict.fromkeys(tags, count))
-    index, names = _merge_spellings(counts)
+    index, names = merge_spellings(counts)
     check_size(place, len(names), MAX_TAGS, "distinct tags")
     positions = np.array([index[tag] for tags in lists for tag in tags], int)
     parts = (np.ones(len(positions), bool), positions, np.cumsum([0, *map(len, lists)]))
@@ -111,7 +111,7 @@ def _whole_number(text: str) -> int:
     return int(re.split("[.,]", text)[0])
 
 
-def _merge_spellings(counts: Mapping[str, int]) -> tuple[dict[str, int], list[str]]:
+def merge_spellings(counts: Mapping[str, int]) -> tuple[dict[str, int], list[str]]:
     """The index of each spelling among the sorted names; a name is its commonest spelling.
 
     "Walk" and "walk" are one name, as are 2 and 2.0 among whole numbers; "a" and "A" are two.

@@ -25,8 +25,8 @@ class Matrices(NamedTuple):
     """What a file holds. Label matrices are (rows, labels) of 0/1, and None where absent."""
 
     features: Features
-    target: np.ndarray | None
-    candidates: np.ndarray | None
+    target: scipy.sparse.csr_array | None
+    candidates: scipy.sparse.csr_array | None
 
 
 def read_variables(path: Path) -> dict[str, Any]:
@@ -43,7 +43,7 @@ def read_variables(path: Path) -> dict[str, Any]:
     return {name: value for name, value in variables.items() if not name.startswith("__")}
 
 
-def _read_npz(path: Path) -> dict[str, np.ndarray]:
+def _read_npz(path: Path) -> dict[str, Any]:
     variables = {}
     with zipfile.ZipFile(path) as archive:
         for entry in archive.namelist():
@@ -56,6 +56,12 @@ def _read_npz(path: Path) -> dict[str, np.ndarray]:
                 file.seek(0)
                 # Objects are pickled, and unpickling runs code.
                 variables[name] = np.empty(0) if dtype.hasobject else np.lib.format.read_array(file)
+    if {"format", "shape", "data"} <= variables.keys():  # one matrix, from scipy.sparse.save_npz
+        _check_shape(str(path), tuple(variables["shape"].tolist()), sparse=True)
+        matrix = scipy.sparse.load_npz(path)
+        if matrix.format in ("csr", "csc", "bsr"):
+            matrix.check_format()  # SciPy's routines trust the indices
+        return {"data": matrix}
     return variables
 
 
@@ -122,7 +128,7 @@ def _matrix(value: Any, place: str) -> Any:
     return matrix.reshape(-1, 1) if matrix.ndim == 1 else matrix
 
 
-def _labels(value: Any, rows: int, place: str) -> np.ndarray:
+def _labels(value: Any, rows: int, place: str) -> scipy.sparse.csr_array:
     matrix = _matrix(value, place)
     if matrix.shape == (rows, rows):
         raise InputError(
@@ -135,13 +141,11 @@ def _labels(value: Any, rows: int, place: str) -> np.ndarray:
         )
     matrix = matrix if matrix.shape[0] == rows else matrix.T
     check_size(place, matrix.shape[1], MAX_TAGS, "labels")
-    check_size(place, rows * matrix.shape[1], MAX_CELLS, "cells")
-    matrix = matrix.toarray() if scipy.sparse.issparse(matrix) else matrix
-    values = set(np.unique(matrix).tolist())
+    values = set(np.unique(matrix.data if scipy.sparse.issparse(matrix) else matrix).tolist())
     if not (values <= {0, 1} or values <= {-1, 1}):
         shown = ", ".join(f"{value:g}" for value in sorted(values)[:6])
         raise InputError(
             f"{place}: labels must be 0/1 or -1/1, one column for each label, "
             f"not label indices or scores (found {shown})"
         )
-    return np.ascontiguousarray(matrix > 0, dtype=np.int8)
+    return scipy.sparse.csr_array(matrix > 0, dtype=np.int8)

@@ -76,7 +76,8 @@ def load_multilabel(name: str) -> MultiLabelData:
     features, labels, candidates = as_matrices(variables, str(paths[0]))
     if labels is None:
         raise InputError(f"{paths[0]}: the variable 'target' is missing")
-    return MultiLabelData(features, labels, candidates, _NOTES.get(name, ""))
+    noisy = None if candidates is None else candidates.toarray()
+    return MultiLabelData(features, labels.toarray(), noisy, _NOTES.get(name, ""))
 
 
 def _digit_triples(rows: int = 2000) -> MultiLabelData:

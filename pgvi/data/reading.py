@@ -52,9 +52,10 @@ def decoding(path: Path, kind: str) -> Iterator[None]:
 
 def read_text(path: Path) -> tuple[str, str]:
     """The text of a file, and an encoding in which to write it back."""
-    # Among all code pages, a table's few letters are too little to go on.
+    # Among all code pages, a table's few letters are too little to go on; valid UTF-8 is UTF-8.
     likely = ["utf_8", "utf_16", locale.getencoding(), "cp1252"]
-    found = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=likely).best()
+    readings = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=likely, threshold=1)
+    found = min(readings, key=lambda reading: reading.encoding != "utf_8", default=None)
     if found is None:
         raise InputError(f"{path}: this is not text in a known encoding; save it as UTF-8")
     encoding = "utf_8" if found.encoding == "ascii" else found.encoding

@@ -81,11 +81,10 @@ class Table:
         raw = self.raw(name).infer_objects()
         if raw.dtype.kind != "O":
             return raw
-        text = self.text(name)
         typed = self.format != "csv" and raw.map(lambda cell: isinstance(cell, float)).any()
         mark = "." if typed else self.decimal_mark
-        numbers = cells.parse_numbers(text, mark, functools.partial(self.place, name))
-        return text if numbers is None else pd.Series(numbers)
+        numbers = cells.parse_numbers(cells.as_text(raw), mark, functools.partial(self.place, name))
+        return self.text(name) if numbers is None else pd.Series(numbers)
 
     def frame(self, names: Sequence[str], text: Collection[str] = ()) -> pd.DataFrame:
         """The `values` of these columns; those in `text` are not read as numbers."""
@@ -147,7 +146,7 @@ def _read_parquet(path: Path) -> Table:
 
 def _find_table(grid: pd.DataFrame, source: str, kind: str) -> Table:
     text = [cells.as_text(column) for _, column in grid.items()]
-    filled = np.array([~column.isin(("", "-")).to_numpy(bool) for column in text]).T
+    filled = np.array([~cells.is_one_of(column, ("", "-")) for column in text]).T
     if not filled.any():
         raise InputError(f"{source}: there is no table in it")
     lines = np.flatnonzero(filled.any(axis=1))
@@ -157,6 +156,7 @@ def _find_table(grid: pd.DataFrame, source: str, kind: str) -> Table:
     titles = delimited.unguard_formulas(pd.Series(head[header], dtype=cells.TEXT)).tolist()
     used = np.flatnonzero(filled[start - 1 :].any(axis=0))
     names = {int(position): titles[position] or f"Unnamed: {position}" for position in used}
+    lines = _without_footnotes(lines, filled, text[0])
     rows = lines[header + 1 :] - start
     if len(rows) == 0:
         raise InputError(f"{source}: there are no rows under the header")
@@ -176,6 +176,15 @@ def _find_table(grid: pd.DataFrame, source: str, kind: str) -> Table:
     ):
         raise InputError(f"{table.place(first, -1)}: a row of totals is not data; remove it")
     return table
+
+
+def _without_footnotes(lines: np.ndarray, filled: np.ndarray, first: pd.Series) -> np.ndarray:
+    """The filled `lines` but for the last ones, if they are lone words set off by an empty line."""
+    end = len(lines)
+    while end and filled[lines[end - 1], 1:].sum() == 0 and first.iloc[lines[end - 1]][0].isalpha():
+        end -= 1
+    set_off = 1 < end < len(lines) and lines[end] - lines[end - 1] > lines[end - 1] - lines[end - 2]
+    return lines[:end] if set_off else lines
 
 
 def _header_row(head: np.ndarray) -> int:
@@ -245,7 +254,9 @@ def _retyped(column: pd.Series, table: Table) -> pd.Series:
     if column.dtype.kind != "O":
         return column
     text = delimited.unguard_formulas(cells.as_text(column))
-    if cells.matches(text, r"0\d+|\d{16,}").any():  # codes, not quantities
+    if cells.matches(
+        text, r"0\d+|\d{16,}|.*[$€£¥].*|.*\d\s?[%°].*|.*\d\s\pL.*"
+    ).any():  # codes, units
         return text
     try:
         numbers = cells.parse_numbers(text, table.decimal_mark, str)

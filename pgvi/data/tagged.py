@@ -26,6 +26,7 @@ class Tagged(NamedTuple):
     candidates: scipy.sparse.csr_array  # (rows, labels) of 0/1
     label_names: list[str]
     feature_names: list[str] | None = None  # of a matrix, where the file has them
+    table: Table | None = None  # where the file is one
 
 
 def read_tagged(path: Path, labels: str | None = None, ignore: str | None = None) -> Tagged:
@@ -59,7 +60,7 @@ def _from_table(table: Table, labels: str | None, ignore: str | None) -> Tagged:
             raise InputError(f"say which columns hold the tags with --labels; found {found}")
         chosen = select_columns(labels, table.names) if labels else usual
         others = other_columns(table.names, chosen, ignore)
-    return Tagged(table.frame(others), *read_tags(table, chosen))
+    return Tagged(table.frame(others), *read_tags(table, chosen), table=table)
 
 
 def _from_arff(path: Path, labels: str | None, ignore: str | None) -> Tagged:
@@ -95,7 +96,7 @@ def _from_matrices(path: Path, labels: str | None) -> Tagged:
     label_names = [str(name).strip() for name in np.ravel(given)]
     if not len(label_names) == len(set(label_names)) == tags.shape[1]:
         raise InputError(f"{path}: 'label_names' must be {tags.shape[1]} different strings")
-    return Tagged(features, scipy.sparse.csr_array(tags), label_names)
+    return Tagged(features, tags, label_names)
 
 
 def read_verdicts(path: Path, rows: int, label_names: Sequence[str]) -> dict[tuple[int, int], int]:

@@ -6,6 +6,7 @@ import pytest
 import scipy.io
 import scipy.sparse
 
+from pgvi.data.matrices import read_variables
 from pgvi.data.tagged import read_tagged
 from pgvi.errors import InputError
 
@@ -42,6 +43,15 @@ def test_npz_with_names(tmp_path):
     data = read_tagged(tmp_path / "in.npz", "mine")
     assert data.label_names == ["a", "b", "c"]
     np.testing.assert_array_equal(data.candidates.toarray(), TAGS)
+
+
+def test_sparse_matrices_too_large_to_make_dense_stay_sparse(tmp_path):
+    features, tags = scipy.sparse.eye_array(10**6, 10**5), scipy.sparse.eye_array(10**4, 10**6)
+    scipy.io.savemat(tmp_path / "in.mat", {"data": features.tocsc(), "target": tags.tocsc()})
+    data = read_tagged(tmp_path / "in.mat")
+    assert (data.features.nnz, data.candidates.shape) == (10**5, (10**6, 10**4))
+    scipy.sparse.save_npz(tmp_path / "new.npz", data.features)
+    assert (read_variables(tmp_path / "new.npz")["data"] != data.features).nnz == 0
 
 
 @pytest.mark.parametrize(

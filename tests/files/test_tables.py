@@ -27,6 +27,10 @@ SPELLINGS = {
     "title": f"Survey of pets;;;\n;;;\n{GERMAN};;;\n".encode(),
     "details": f"Exported,2024-01-31\nBy,someone\n\n{CLEAN}".encode(),
     "empty rows": CLEAN.replace("\n", "\n\n,,,\n").encode(),
+    "footnote": f"{CLEAN}\nSource: our survey\n".encode(),
+    "minus sign": CLEAN.replace("-", "−").encode(),
+    "units": CLEAN.replace("1200", "1200 g").replace("3.5", "3.5 g").replace("7", "7 g").encode(),
+    "prices": CLEAN.replace("1200", '"$1,200"').replace("3.5", "$3.5").replace("7", "$7").encode(),
     "spaces": CLEAN.replace(",", ", ").encode(),
     "trailing separator": CLEAN.replace("\n", ",\n").encode(),
     "R write.csv": '"","x","weight","site","tags"\n"1",1.5,1200,"Zürich","cat|dog"\n'
@@ -70,6 +74,11 @@ def test_tables_saved_by_pandas(tmp_path, tags, writer):
     tables.write_amended(path, tables.read_table(path), {"more": pd.Series([0.5, 1, 2])})
     assert_is_the_clean_table(path)
     assert tables.read_table(path).values("more").tolist() == [0.5, 1, 2]
+
+
+@pytest.mark.parametrize("name", ["a−b", "µV ±5", "Größe", "歩く", "№ 7 ✅"])
+def test_utf_8_is_never_taken_for_a_code_page(table_of, name):
+    assert table_of(f"x,y\n1,{name}\n").text("y").tolist() == [name]
 
 
 def test_an_amended_table_keeps_its_title_dialect_and_cells(table_of, tmp_path):

@@ -93,10 +93,7 @@ def _report(data: Tagged, estimator: Any, trusted: np.ndarray | None) -> pd.Data
             "tagged": tagged,
         }
     )
-    for entry in estimator.columns_ or []:
-        if entry["use"] == "id":  # so that a person can find the row
-            name = fitting.free_name(entry["name"], report.columns)
-            report[name] = data.features[entry["name"]].convert_dtypes().array[rows]
+    fitting.add_identifiers(report, rows, estimator.columns_, data.table)
     return report.iloc[np.lexsort((np.where(tagged, probability, -probability), -tagged))]
 
 

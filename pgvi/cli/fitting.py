@@ -5,18 +5,31 @@ import sys
 from collections.abc import Collection
 from typing import Any
 
-from pgvi.cli.running import spread_if
+import numpy as np
+import pandas as pd
+
+from pgvi.cli import cluster
+from pgvi.data.cells import fold
 from pgvi.data.reading import about
+from pgvi.data.tables import Table
+from pgvi.estimators.columns import Plan, describe_columns
 
 
 def fit(
     options: argparse.Namespace, source: object, estimator: Any, *data: Any, **more: Any
 ) -> Any:
-    """Fit with the command's seed and devices; a complaint about the data names `source`."""
-    estimator.set_params(random_state=options.seed, verbose=sys.stderr.isatty())
+    """Fit with the command's seed and devices; a complaint about the data names `source`.
+
+    In a cluster, every process but the first ends here.
+    """
+    progress = sys.stderr.isatty() and cluster.leads()
+    estimator.set_params(random_state=options.seed, verbose=progress)
     print("Training ...", flush=True)
-    with about(source), spread_if(options.spread):
-        return estimator.fit(*data, **more)
+    with about(source), cluster.spread_if(options.spread):
+        estimator.fit(*data, **more)
+    if not cluster.leads():
+        sys.exit(0)
+    return estimator
 
 
 def save(options: argparse.Namespace, estimator: Any, **about_files: Any) -> None:
@@ -28,8 +41,6 @@ def save(options: argparse.Namespace, estimator: Any, **about_files: Any) -> Non
 
 
 def print_columns(estimator: Any) -> None:
-    from pgvi.estimators.columns import describe_columns
-
     for line in describe_columns(estimator.columns_ or []):
         print(f"Columns {line}")
 
@@ -55,6 +66,16 @@ def print_table(header: list[str], rows: list[list[Any]], most: int = 30) -> Non
 
 def _printable(name: object) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in str(name)[:40])
+
+
+def add_identifiers(
+    report: pd.DataFrame, rows: np.ndarray, plan: Plan | None, table: Table | None
+) -> None:
+    """Copy the table's identifiers at `rows`, as the user wrote them, so that rows can be found."""
+    wanted = {fold(entry["name"]) for entry in plan or [] if entry["use"] == "id"}
+    if table is not None:
+        for name in [name for name in table.names if fold(name) in wanted]:
+            report[free_name(name, report.columns)] = table.raw(name).array[rows]
 
 
 def free_name(name: str, taken: Collection[str]) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 
 import pgvi
 from pgvi.cli import fitting, plots
-from pgvi.data.labels import class_values, read_classes
+from pgvi.data.labels import class_values, merge_spellings, read_classes
 from pgvi.data.reading import about
 from pgvi.data.tables import Table, check_table_output, read_table, write_amended
 from pgvi.data.tagged import other_columns
@@ -60,6 +60,8 @@ def run(options: argparse.Namespace) -> None:
         fitting.print_error_estimate(estimator, "steps")
         rows = [parts[part][step] for part, step in estimator.suggest(min(10, (known < 0).sum()))]
         print(f"Most worth labelling next: {table.unit}s {', '.join(map(str, table.lines(rows)))}")
+    else:
+        print("Every step was labelled already: leave a cell blank where its label is unknown")
     print(f"Wrote {options.output}")
     fitting.save(options, estimator, labels=name, sequence=sequence)
     if options.plot:
@@ -78,7 +80,8 @@ def sequence_rows(table: Table, column: str | None) -> list[np.ndarray]:
     if column is None:
         return [np.arange(len(table))]
     text = table.text(column)
-    codes, _ = pd.factorize(text.mask(text == "").ffill().fillna(""))
+    text = text.mask(text == "").ffill().fillna("")
+    codes, _ = pd.factorize(text.map(merge_spellings(dict.fromkeys(text.unique(), 1))[0]))
     return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
 
 

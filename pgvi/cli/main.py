@@ -1,7 +1,9 @@
 """The `pgvi` command: its flags. Each subcommand's module is imported only when it runs."""
 
 import argparse
+import contextlib
 import importlib
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
@@ -9,7 +11,7 @@ from typing import NoReturn
 from absl import app
 from absl.flags import argparse_flags
 
-from pgvi.cli import running
+from pgvi.cli import cluster, running
 
 _COLUMNS = "names, patterns such as 'tag_*' or ranges such as first:last, separated by commas"
 
@@ -26,7 +28,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     def start() -> None:
         options = _parser().parse_args(argv)
         _check_paths(options)
-        importlib.import_module(f"pgvi.cli.{options.command}").run(options)
+        with cluster.joined_if(getattr(options, "spread", False)):
+            importlib.import_module(f"pgvi.cli.{options.command}").run(options)
 
     running.run(start)
 
@@ -59,6 +62,13 @@ def _seed(text: str) -> int:
     return int(text)
 
 
+def _positive(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError("expected a number above 0")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="pgvi", description="Recover true labels from weak ones.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -82,14 +92,14 @@ def _parser() -> argparse.ArgumentParser:
     )
     clean.add_argument(
         "--noise",
-        choices=["extra", "missing", "single", "both"],
-        default="extra",
-        help="what is wrong with the tags: some are false (extra, the default), some are missing, "
-        "each row has a single one of its tags, or both false and missing ones occur",
+        choices=["false", "missing", "single", "two-sided"],
+        default="false",
+        help="what is wrong with the tags: some are false (the default), some are missing, "
+        "each row has a single one of its tags, or there are both false and missing ones",
     )
     clean.add_argument(
         "--tags_per_row",
-        type=float,
+        type=_positive,
         metavar="NUMBER",
         help="the mean number of true tags, if known",
     )
@@ -144,5 +154,5 @@ def _parser() -> argparse.ArgumentParser:
             "--save", type=_path, metavar="FILE", help="keep the model for `predict`"
         )
         flags.add_argument("--seed", type=_seed, default=0, help="fixes the result (default: 0)")
-        flags.add_argument("--spread", action="store_true", help=running.SPREAD_HELP)
+        flags.add_argument("--spread", action="store_true", help=cluster.SPREAD_HELP)
     return parser

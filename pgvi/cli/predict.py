@@ -35,7 +35,13 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _predict_tags(options: argparse.Namespace, estimator: Any, files: dict[str, Any]) -> None:
-    features = _read_features(options.data, estimator.columns_, files.get("features"))
+    plan, titles = estimator.columns_, files.get("features")
+    table = None
+    if options.data.suffix.lower() in (*MATRIX_SUFFIXES, ".arff"):
+        features = _matrix_features(options.data, plan, titles)
+    else:
+        table = read_table(options.data)
+        features = _table_features(table, plan, titles, [])
     check_table_output(options.output, features.shape[0])
     probabilities = np.asarray(estimator.predict_proba(features), float)
     names = np.array(list(map(str, files.get("labels", estimator.classes_))), object)
@@ -45,7 +51,9 @@ def _predict_tags(options: argparse.Namespace, estimator: Any, files: dict[str, 
         fitting.free_name("tags", names): ["; ".join(names[row]) for row in chosen],
     }
     columns = ours | dict(zip(names, probabilities.round(6).T, strict=True))
-    write_table(options.output, pd.DataFrame(columns))
+    report = pd.DataFrame(columns)
+    fitting.add_identifiers(report, np.arange(len(report)), plan, table)
+    write_table(options.output, report)
 
 
 def _predict_steps(options: argparse.Namespace, estimator: Any, files: dict[str, Any]) -> None:
@@ -85,14 +93,12 @@ def _predict_pixels(options: argparse.Namespace, estimator: Any, files: dict[str
     segment.write_outputs(options, image, values[probabilities.argmax(-1)], probabilities, legend)
 
 
-def _read_features(path: Path, plan: Plan | None, names: list[str] | None) -> Any:
+def _matrix_features(path: Path, plan: Plan | None, names: list[str] | None) -> Any:
     """The features in the form that the model learnt from: by `plan`, by `names`, or in order."""
     if path.suffix.lower() in MATRIX_SUFFIXES:
         if plan is not None:
             raise InputError("the model learnt from named columns, and a matrix has no names")
         return matrices.as_matrices(matrices.read_variables(path), str(path)).features
-    if path.suffix.lower() != ".arff":
-        return _table_features(read_table(path), plan, names, [])
     arff = read_arff(path)
     if plan is not None:
         wanted = [entry["name"] for entry in used_columns(plan)]

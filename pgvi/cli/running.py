@@ -1,22 +1,26 @@
 """What every command and experiment shares: one-line errors and a cache of compiled code."""
 
 import contextlib
+import gc
+import io
 import os
 import sys
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 import platformdirs
-from absl import app, flags
+from absl import app, flags, logging
 
+from pgvi.cli import cluster
 from pgvi.errors import DivergenceError, InputError
-
-SPREAD_HELP = "split training over all devices that JAX sees"
 
 
 def run(main: Callable[[], object], program: str = "pgvi") -> None:
     """Call `main`. A user's mistake, a diverged run or Ctrl-C exits non-zero with one line."""
     use_compilation_cache()
+    gc.set_threshold(100_000)  # importing, reading and tracing make many objects and few cycles
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a name that the terminal cannot spell
     try:
         main()
     except (flags.Error, app.UsageError) as error:
@@ -30,6 +34,10 @@ def run(main: Callable[[], object], program: str = "pgvi") -> None:
         named = error.filename is not None and error.strerror
         _fail(program, f"{error.filename}: {error.strerror}" if named else str(error), 1)
     except MemoryError:
+        _fail(program, "out of memory", 1)
+    except RuntimeError as error:
+        if not str(error).startswith("RESOURCE_EXHAUSTED"):  # JAX's word for it
+            raise
         _fail(program, "out of memory", 1)
     except KeyboardInterrupt:
         _fail(program, "interrupted", 130)
@@ -45,37 +53,25 @@ def run_with_flags(main: Callable[[], object], program: str) -> None:
         return rest
 
     def start(_: Sequence[str]) -> None:
-        with spread_if(flags.FLAGS.spread):
+        with cluster.joined_if(flags.FLAGS.spread), cluster.spread_if(flags.FLAGS.spread):
             main()
 
     if "spread" not in flags.FLAGS:
-        flags.DEFINE_bool("spread", False, SPREAD_HELP, module_name=sys.argv[0])
+        flags.DEFINE_bool("spread", False, cluster.SPREAD_HELP, module_name=sys.argv[0])
+    flags.FLAGS.set_default("verbosity", logging.WARNING)  # or JAX and matplotlib chatter
 
     run(lambda: app.run(start, flags_parser=parse), program)
 
 
-def spread_if(wanted: bool) -> contextlib.AbstractContextManager[None]:
-    if not wanted:
-        return contextlib.nullcontext()
-    from pgvi.devices import spread
-
-    return spread()
-
-
 def use_compilation_cache() -> None:
-    """Keep compiled programs in the user's cache folder, unless the user has set up their own."""
-    folder = platformdirs.user_cache_path("pgvi") / "compiled"
+    """Keep every compiled program: in the user's cache folder, unless they have chosen another."""
     jax = sys.modules.get("jax")
-    if "JAX_COMPILATION_CACHE_DIR" in os.environ or (jax and jax.config.jax_compilation_cache_dir):
-        return
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # JAX runs what it finds there
-    except OSError:
-        return
-    settings = {
-        "jax_compilation_cache_dir": str(folder),
-        "jax_persistent_cache_min_compile_time_secs": 0.0,
-    }
+    settings: dict[str, object] = {"jax_persistent_cache_min_compile_time_secs": 0.0}
+    if not (jax and jax.config.jax_compilation_cache_dir):
+        folder = platformdirs.user_cache_path("pgvi") / "compiled"
+        with contextlib.suppress(OSError):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # JAX runs what it finds there
+            settings["jax_compilation_cache_dir"] = str(folder)
     for name, value in settings.items():
         if name.upper() in os.environ:
             continue

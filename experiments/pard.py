@@ -22,7 +22,7 @@ from experiments.comparison.report import Layout
 from experiments.comparison.runner import Record, Run
 from experiments.multilabel.evaluation import METRICS, evaluate, published_values, without_noise
 from experiments.multilabel.figures import draw_figures
-from experiments.multilabel.methods import CEILING, METHODS, methods_for
+from experiments.multilabel.methods import CEILING, METHODS, VERIFIED_ONLY, methods_for
 from experiments.multilabel.settings import (
     PAPER_KIND,
     PAPER_LEVELS,
@@ -91,7 +91,10 @@ def main() -> None:
         for dataset, setting in settings
         for repeat in range(FLAGS.repeats)
         for name, method in methods.items()
+        if name != VERIFIED_ONLY or settings[dataset, setting].verified
     ]
+    if not runs:
+        raise InputError(f"--methods={VERIFIED_ONLY} needs verified rows: add --verified=100")
     layout = Layout(
         "Partial multi-label learning", METRICS, "pard", [*METHODS], published_values(), [CEILING]
     )

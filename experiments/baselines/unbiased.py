@@ -1,7 +1,8 @@
-"""Losses on the candidates whose expectation over the noise is the loss on the true labels.
+"""Losses that correct for noise in which each label has its own rates of false and missing tags.
 
 UPML-HL and UPML-RL are from Xie and Huang (2023). COMES is reconstructed from a summary.
-All three put `unbiased_targets` where the true labels would stand.
+All three put `unbiased_targets` where the true labels would stand, so that their expectation
+over the noise is the loss on the true labels.
 """
 
 from collections.abc import Callable
@@ -11,18 +12,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
-from scipy.special import expit
 
+from experiments.baselines.rates import Rates, noise_rates
 from experiments.multilabel.linear import LinearProblem, fit_linear, positive_scores
-from experiments.multilabel.paper_methods import bce
 from experiments.multilabel.protocol import Fitted, Labels, Scores, Task
+from pgvi.training import Whole
 
-Rates = Float[np.ndarray, " labels"]
 Batch = Float[Array, "rows labels"]
 Scalar = Float[Array, ""]
 
-_KINDS_WITHOUT_FALSE_TAGS = ("missing", "single")
-_KINDS_WITH_MISSING_TAGS = ("missing", "single", "two-sided")
 # Keeps the targets bounded for a label whose estimated rates leave it almost no signal.
 _LEAST_SIGNAL = 0.05
 
@@ -31,15 +29,6 @@ def unbiased_targets(candidates: Labels, false_rate: Rates, miss_rate: Rates) ->
     """t with E[t | y] = y, given Pr(s=1 | y=0) and Pr(s=0 | y=1) for each label."""
     signal = np.maximum(1 - false_rate - miss_rate, _LEAST_SIGNAL)
     return ((candidates - false_rate) / signal).astype(np.float32)
-
-
-def estimate_rates(task: Task) -> tuple[Rates, Rates]:
-    """The authors' estimate: some row surely lacks each label, and some row surely has it."""
-    chances = expit(bce(task).predict(task.features)[0])
-    return (
-        chances.min(axis=0) * (task.noise_kind not in _KINDS_WITHOUT_FALSE_TAGS),
-        (1 - chances.max(axis=0)) * (task.noise_kind in _KINDS_WITH_MISSING_TAGS),
-    )
 
 
 def _label_wise(surrogate: Callable[[Batch], Batch], scores: Batch, targets: Batch) -> Scalar:
@@ -72,12 +61,12 @@ def corrected_risk(scores: Batch, targets: Batch, hyper: Any = None) -> Scalar:
 
 def upml_hl(task: Task) -> Fitted:
     problem = LinearProblem(objective=hamming_risk, outputs=task.candidates.shape[1])
-    return fit_linear(task, problem, unbiased_targets(task.candidates, *estimate_rates(task)))
+    return fit_linear(task, problem, unbiased_targets(task.candidates, *noise_rates(task)))
 
 
 def upml_rl(task: Task) -> Fitted:
     problem = LinearProblem(objective=ranking_risk, outputs=task.candidates.shape[1] + 1)
-    targets = unbiased_targets(task.candidates, *estimate_rates(task))
+    targets = unbiased_targets(task.candidates, *noise_rates(task))
     return fit_linear(task, problem, targets, _above_threshold)
 
 
@@ -96,3 +85,18 @@ def prior_targets(candidates: Labels, priors: Rates) -> Scores:
     """The targets at the rate of false tags that takes the priors to the candidates' shares."""
     false_rate = np.maximum(candidates.mean(axis=0) - priors, 0) / (1 - priors)
     return unbiased_targets(candidates, false_rate, np.zeros_like(false_rate))
+
+
+def noisy_likelihood_loss(scores: Batch, targets: Any, hyper: Any = None) -> Scalar:
+    """Cross-entropy of each tag against its chance under the noise, a + (1 − a − b) σ(score)."""
+    tags, (false_rate, miss_rate) = targets
+    if_true = jnp.where(tags, 1 - miss_rate, miss_rate)
+    if_false = jnp.where(tags, false_rate, 1 - false_rate)
+    chance = jax.nn.sigmoid(scores) * if_true + jax.nn.sigmoid(-scores) * if_false
+    return -jnp.log(chance + 1e-7).sum(axis=1).mean()
+
+
+def ccn(task: Task) -> Fitted:
+    """Maximum likelihood under the class-conditional noise that the unbiased losses assume."""
+    problem = LinearProblem(objective=noisy_likelihood_loss, outputs=task.candidates.shape[1])
+    return fit_linear(task, problem, (task.candidates, Whole(noise_rates(task))))

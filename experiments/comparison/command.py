@@ -7,6 +7,7 @@ from pathlib import Path
 from experiments.comparison import tables
 from experiments.comparison.report import Layout, Results, entry_table, write_report
 from experiments.comparison.runner import Record, Run, collect, run_all
+from pgvi.cli.cluster import leads
 from pgvi.data.output import check_output_folder
 from pgvi.errors import InputError
 
@@ -28,7 +29,7 @@ def compare(
     if reference and reference not in {*layout.methods, *(run.method for run in runs)}:
         raise InputError(f"--reference={reference} is not one of the methods")
     failed = run_all(runs, execute, folder)
-    records = collect(runs, folder)
+    records = collect(runs, folder) if leads() else []
     if records:
         results = Results(records, replace(layout, reference=reference or layout.reference))
         for entry in dict.fromkeys((run.dataset, run.setting) for run in runs):

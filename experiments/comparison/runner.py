@@ -10,6 +10,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+from pgvi.cli.cluster import leads
 from pgvi.data.output import written_whole
 from pgvi.errors import DivergenceError, InputError
 
@@ -72,6 +73,8 @@ def run_all(runs: Sequence[Run], execute: Callable[[Run], Record], folder: Path)
 
 def write_text(path: Path, text: str) -> None:
     """Write whole or not at all: a killed run, or another process, never meets half a file."""
+    if not leads():
+        return
     with written_whole(path) as partial:
         partial.write_text(text, encoding="utf-8")
 

@@ -93,6 +93,7 @@ def split_rows(
     if verified > len(training):
         raise InputError(f"--verified={verified} is more than the {len(training)} training rows")
 
+    features = _standardised(features, training)
     trusted = np.full((len(training), labels.shape[1]), -1, np.int8)
     trusted[:verified] = labels[training[:verified]]
     task = Task(
@@ -107,3 +108,15 @@ def split_rows(
         seed=int(rng.integers(2**31)),
     )
     return Split(task, labels[training], features[test], labels[test])
+
+
+def _standardised(features: Features, training: Int[np.ndarray, " training"]) -> Features:
+    """Dense features in one unit, by the training rows alone: some come as counts in thousands.
+
+    A feature that is nearly constant is not blown up, and sparse features stay as they are.
+    """
+    if sparse.issparse(features):
+        return features
+    spread = features[training].std(axis=0)
+    spread = np.maximum(spread, np.median(spread))
+    return (features - features[training].mean(axis=0)) / np.where(spread > 0, spread, 1)

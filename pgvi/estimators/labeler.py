@@ -1,7 +1,7 @@
 """What `SequenceLabeler` and `ImageSegmenter` have in common, which is nearly everything."""
 
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -37,7 +37,7 @@ class Labeler(Saveable, BaseEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, x: Any, y: Any) -> Self:
+    def fit(self, x: Any, y: Any) -> "Labeler":
         """Learn from `x` and the known labels in `y`, and label the rest of `x`."""
         if not isinstance(self.model, str) or self.model not in (DEFAULT_MODEL, *PRESETS):
             choices = ", ".join([DEFAULT_MODEL, *PRESETS])

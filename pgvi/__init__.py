@@ -6,12 +6,16 @@ Public names are imported on first use, so that importing the package does not l
 import importlib
 from typing import Any
 
+__version__ = "0.1.0"
+
 _SUBMODULES = ("pard", "tmc", "training", "metrics", "networks", "distributions")
 _HOMES = {
     "PartialMultiLabelClassifier": "pgvi.estimators.tags",
     "SequenceLabeler": "pgvi.estimators.sequence",
     "ImageSegmenter": "pgvi.estimators.image",
     "load": "pgvi.estimators.saving",
+    "spread": "pgvi.devices",
+    "resumable": "pgvi.resuming",
     "InputError": "pgvi.errors",
     "DivergenceError": "pgvi.errors",
 }

@@ -1,7 +1,9 @@
 """The one training loop: `fit` for a single run, `sweep` for many seeds and hyper-parameters."""
 
 import itertools
+import threading
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,6 +19,7 @@ from pgvi.batches import Whole, steps_per_epoch
 from pgvi.epochs import Inputs, Params, Problem, State, step
 from pgvi.errors import DivergenceError, InputError
 from pgvi.padding import bucket
+from pgvi.resuming import Checkpoints
 
 __all__ = ["Fit", "Problem", "Whole", "best", "fit", "grid", "step", "steps_per_epoch", "sweep"]
 
@@ -26,6 +29,8 @@ Seed = int | np.integer | PRNGKeyArray
 _STEPS_PER_CALL = 256
 # On a CPU, vmap pays only while the runs' states stay in a core's cache together.
 _CPU_GROUP_BYTES = 1 << 20
+# Each thread holds a group's whole state.
+_MOST_THREADS = 8
 # Gradients and activations come on top of the states, so these get a small share of the memory.
 _ACCELERATOR_MEMORY_SHARE = 1 / 8
 
@@ -162,6 +167,8 @@ class _Trainer:
         steps = steps_per_epoch(batches.count_rows(data), problem.batch_size)
         self.stride = 1 if self.pieces > 1 else max(1, _STEPS_PER_CALL // steps)
         self.capacity = bucket(max(epochs * self.pieces, 512))
+        self.checkpoints = Checkpoints(problem, self.first_inputs, self.pieces)
+        self.abandoned = threading.Event()
 
     def _read(self, piece: int) -> Inputs:
         data, rows = batches.read_piece(self.data, piece, self.pieces)
@@ -181,37 +188,55 @@ class _Trainer:
         return -(-len(runs) // (groups * shards)) * shards
 
     def for_each(self, train: Callable[[list[_Run]], None], groups: list[list[_Run]]) -> None:
-        for group in groups:
-            train(group)
+        """On a CPU a step leaves cores idle in its serial parts, so groups run side by side."""
+        side_by_side = jax.default_backend() == "cpu" and not self.mesh and self.pieces == 1
+        threads = min(len(groups), devices.cores(), _MOST_THREADS) if side_by_side else 1
+        if threads == 1:
+            for group in groups:
+                train(group)
+            return
+        with ThreadPoolExecutor(threads) as pool:
+            try:
+                list(pool.map(train, groups))
+            except BaseException:
+                self.abandoned.set()
+                raise
 
     def train(self, runs: list[_Run], width: int, until: int, bar: tqdm) -> None:
         """Bring `runs` to epoch `until`, and leave each its `fit` and, to go on, its `state`."""
-        mapped = width > 1
+        mapped, last = width > 1, until * self.pieces
         place = partial(devices.place, mesh=self.mesh, split=mapped)
         hyper = place(_stack([run.hyper for run in runs], width))
         if runs[0].state is None:
             key_data = place(_stack([run.key_data for run in runs], width))
             state = _start(self.problem, self.capacity, mapped, key_data, hyper, self.first_inputs)
-            done = 0
         else:
             state = place(_stack([run.state for run in runs], width))
-            done = max(int(run.state.epochs) for run in runs if run.state)
-        while done < until * self.pieces:
+        path = self.checkpoints.path([(run.key_data, run.hyper) for run in runs], width, until)
+        if (saved := self.checkpoints.load(path, state)) is not None:
+            state = place(saved)
+        done, finished = self._position(state, last)
+        while not finished and not self.abandoned.is_set():
             inputs = self._read(done % self.pieces) if done % self.pieces else self.first_inputs
-            target = min(done + self.stride, until * self.pieces)
+            target = min(done + self.stride, last)
             batch_mesh = None if mapped else self.mesh
             state = _advance(self.problem, batch_mesh, mapped, state, hyper, inputs, target)
-            running = devices.fetch(_summary(state))
             bar.update(len(runs) * (target // self.pieces - done // self.pieces))
-            done = target
-            if not on_device.is_running(running, self.patience).any():
-                break
+            done, finished = self._position(state, last)
+            self.checkpoints.save(path, state, finished)
         if until == self.epochs:
             state = state._replace(params=None, optimizer_state=None)
         state = devices.fetch(state)
         for index, run in enumerate(runs):
             run.state = jax.tree.map(lambda leaf: leaf[index], state) if mapped else state  # noqa: B023
             run.fit = self._result(run.state, run.hyper)
+
+    def _position(self, state: State, last: int) -> tuple[int, bool]:
+        """The epochs that a group has done, and whether it is at `last` or has stopped."""
+        light = state._replace(params=None, optimizer_state=None, best_params=None, history=None)
+        light = devices.fetch(light)
+        done = int(light.epochs.max())
+        return done, done >= last or not on_device.is_running(light, self.patience).any()
 
     def _result(self, state: State, hyper: Any) -> Fit:
         return Fit(
@@ -222,10 +247,6 @@ class _Trainer:
             hyper=hyper,
             diverged=bool(state.diverged),
         )
-
-
-def _summary(state: State) -> State:
-    return state._replace(params=None, optimizer_state=None, best_params=None, history=None)
 
 
 def _key_data(key: Seed) -> np.ndarray:

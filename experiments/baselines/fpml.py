@@ -19,18 +19,18 @@ from sklearn.utils.extmath import row_norms
 from experiments.baselines import proximal
 from experiments.baselines.design import Design
 from experiments.baselines.proximal import Matrix
-from experiments.baselines.selection import Trial, best_on_validation, scaler
+from experiments.baselines.selection import SCALINGS, Trial, best_on_validation, scaler, with_ones
 from experiments.multilabel.protocol import Features, Fitted, Labels, Scores, Task
 
 FEATURE_WEIGHT, PREDICTOR_WEIGHT, PENALTY_WEIGHT = 0.1, 1.0, 10.0  # λ₁, λ₂, λ₃
 LARGEST_RANK = 50
-ROUNDS, PREDICTOR_STEPS = 60, 10
+ROUNDS, PREDICTOR_STEPS = 60, 3
 PENALTIES = {
     "l1": (lambda weights: jnp.abs(weights).sum(), proximal.shrink_entries),
     "trace": (proximal.trace_norm, proximal.shrink_singular_values),
 }
 # Which norm the paper has is uncertain. Each is tried with the scaling at which λ₃ suits it.
-VARIANTS = (("range", "l1"), ("length", "trace"))
+PENALTY_AT = {"range": "l1", "length": "trace"}
 
 
 class Factors(NamedTuple):
@@ -41,11 +41,17 @@ class Factors(NamedTuple):
 
 
 def fpml(task: Task) -> Fitted:
-    return best_on_validation(task, (_trial(task, *variant) for variant in VARIANTS))
+    return best_on_validation(task, (_trial(task, scaling) for scaling in SCALINGS[task.search]))
 
 
-def _trial(task: Task, scaling: str, penalty: str) -> Trial:
-    scale = scaler(scaling, task.features)
+def _trial(task: Task, scaling: str) -> Trial:
+    scaled, penalty = scaler(scaling, task.features), PENALTY_AT[scaling]
+    # FPML has no bias. Non-negative features stand in for one, but centred ones cannot.
+    centred = scaled(task.features).min() < 0
+
+    def scale(rows: Features) -> Features:
+        return with_ones(scaled(rows)) if centred else scaled(rows)
+
     features = scale(task.features)
     factors, objective = solve(Design.of(features), task.candidates, task.seed, penalty)
     weights = np.asarray(factors.weights)

@@ -64,7 +64,7 @@ class PairKernel(NamedTuple):
 
 
 def parvls(task: Task) -> Fitted:
-    return best_on_validation(task, (_trial(task, scaling) for scaling in SCALINGS))
+    return best_on_validation(task, (_trial(task, scaling) for scaling in SCALINGS[task.search]))
 
 
 def _trial(task: Task, scaling: str) -> Trial:

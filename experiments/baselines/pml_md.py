@@ -15,6 +15,7 @@ from jax.nn import relu
 from jaxtyping import Array, Float, PRNGKeyArray
 from scipy.special import logit
 
+from experiments.baselines.pairs import Batch, pair_loss, sum_over_partners
 from experiments.multilabel.linear import LinearProblem, fit_linear
 from experiments.multilabel.protocol import Fitted, Labels, Scores, Task
 from pgvi.epochs import Params, Terms
@@ -22,17 +23,14 @@ from pgvi.training import Whole
 
 THRESHOLD = logit(0.8)
 
-Batch = Float[Array, "rows labels"]
 
-
-def _gaps(values: Batch) -> Float[Array, "rows labels labels"]:
-    return values[:, :, None] - values[:, None, :]
+def _weighted_hinge(gap: Array, first: Array, second: Array) -> Array:
+    return relu(first - second) * relu(1 - gap)
 
 
 def weighted_ranking_loss(scores: Batch, confidences: Batch, hyper: Any = None) -> Float[Array, ""]:
     """The hinge loss of each pair of labels, weighted by how much likelier the first is."""
-    pairs = relu(_gaps(confidences)) * relu(1 - _gaps(scores))
-    return pairs.sum(axis=(1, 2)).mean() / (scores.shape[1] - 1)
+    return pair_loss(_weighted_hinge, scores, confidences) / (scores.shape[1] - 1)
 
 
 def usefulness(scores: Batch, drift: Batch) -> Batch:
@@ -40,9 +38,11 @@ def usefulness(scores: Batch, drift: Batch) -> Batch:
 
     `drift` is the derivative of the scores along the gradient of the clean loss.
     """
-    gaps = _gaps(scores)
-    hinges = (gaps < 1).astype(scores.dtype) + (gaps > -1)
-    return -jnp.sum(hinges * _gaps(drift), axis=2)
+
+    def term(gap: Array, own: Array, other: Array) -> Array:
+        return jnp.where(jnp.abs(gap) < 1, 2, 1) * (other - own)
+
+    return sum_over_partners(term, scores, drift)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -68,8 +68,13 @@ class MetaProblem(LinearProblem):
 
 
 def pml_md(task: Task) -> Fitted:
-    problem = MetaProblem(objective=weighted_ranking_loss, outputs=task.candidates.shape[1])
-    clean = Whole((task.validation_features, task.validation_labels.astype(np.float32)))
+    """Half of the validation rows teach. The rest, never trained on, choose the epoch and rate."""
+    features, labels = task.validation_features, task.validation_labels
+    clean = Whole((features[::2], labels[::2].astype(np.float32)))
+    task = dataclasses.replace(
+        task, validation_features=features[1::2], validation_labels=labels[1::2]
+    )
+    problem = MetaProblem(objective=weighted_ranking_loss, outputs=labels.shape[1])
     return fit_linear(task, problem, (task.candidates, clean), _confident)
 
 

@@ -32,7 +32,7 @@ def pml_ni(task: Task) -> Fitted:
 
 
 def _trials(task: Task) -> Iterator[Trial]:
-    for scaling in SCALINGS:
+    for scaling in SCALINGS[task.search]:
         scale = scaler(scaling, task.features)
         features = with_ones(scale(task.features))
         design = Design.of(features)

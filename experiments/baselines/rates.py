@@ -9,6 +9,7 @@ from experiments.multilabel.protocol import Labels, Task
 
 Rates = Float[np.ndarray, " labels"]
 
+_KINDS_WITH_MISSING_TAGS = ("missing", "single", "two-sided")
 # A label's count is joined by this many cases at the rate of all labels: a rare one has few.
 _POOLED_CASES = 20
 
@@ -22,7 +23,7 @@ def noise_rates(task: Task) -> tuple[Rates, Rates]:
     missing, both rates are therefore counted on the validation rows.
     """
     labels, tags = task.validation_labels, task.validation_candidates
-    if task.noise_kind != "real" and np.any(labels & ~tags):
+    if task.noise_kind in _KINDS_WITH_MISSING_TAGS:
         return counted_rate(tags, ~labels), counted_rate(~tags, labels)
     false_rate = expit(bce(task).predict(task.features)[0]).min(axis=0)
     return false_rate, np.zeros_like(false_rate)

@@ -11,7 +11,7 @@ from experiments.multilabel.protocol import Features, Fitted, Task
 from pgvi.metrics import average_precision
 
 # The papers do not agree on a scaling, and it moves results as much as the method does.
-SCALINGS = ("range", "length")
+SCALINGS = {"quick": ("length",), "paper": ("length", "range")}
 
 Trial = tuple[Mapping[str, float | str], Fitted]
 

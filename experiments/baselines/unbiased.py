@@ -13,12 +13,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from experiments.baselines.pairs import Batch, pair_loss
 from experiments.baselines.rates import Rates, noise_rates
 from experiments.multilabel.linear import LinearProblem, fit_linear, positive_scores
 from experiments.multilabel.protocol import Fitted, Labels, Scores, Task
 from pgvi.training import Whole
 
-Batch = Float[Array, "rows labels"]
 Scalar = Float[Array, ""]
 
 # Keeps the targets bounded for a label whose estimated rates leave it almost no signal.
@@ -40,16 +40,18 @@ def hamming_risk(scores: Batch, targets: Batch, hyper: Any = None) -> Scalar:
     return _label_wise(lambda margin: jax.nn.relu(1 - margin), scores, targets)
 
 
+def _misordering(gap: Array, first: Array, second: Array) -> Array:
+    return first * (1 - second) * jax.nn.sigmoid(-gap)
+
+
 def ranking_risk(
     outputs: Float[Array, "rows outputs"], targets: Batch, hyper: Any = None
 ) -> Scalar:
     """UPML-RL: the sigmoid loss of each pair of labels, and of each against the last output."""
     scores, threshold = outputs[:, :-1], outputs[:, -1:]
-    misordered = jax.nn.sigmoid(scores[:, None, :] - scores[:, :, None])
-    pairs = jnp.sum(targets[:, :, None] * misordered * (1 - targets[:, None, :]), axis=(1, 2))
     with_itself = jnp.sum(targets * (1 - targets), axis=1) / 2
     against_threshold = _label_wise(lambda z: jax.nn.sigmoid(-z), scores - threshold, targets)
-    return jnp.mean(pairs - with_itself) + against_threshold
+    return pair_loss(_misordering, scores, targets) - with_itself.mean() + against_threshold
 
 
 def corrected_risk(scores: Batch, targets: Batch, hyper: Any = None) -> Scalar:

@@ -1,0 +1,222 @@
+"""The default method: variational EM in up to three rounds, each cross-fitted.
+
+1. Take the tags at their word, and read the noise off the held-out logits.
+2. If there is noise, train again under it. This gives each tag's probability.
+3. If some labels are verified, correct those probabilities, and train the predictor on them.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from pgvi.pard import crossfit, rates, verdicts
+from pgvi.pard.context import Companions, Summary
+from pgvi.pard.members import Members, Params
+from pgvi.pard.noise import Noise, observe, posterior_logits, sigmoid
+
+# The noise model and the calibration are learnt from a sample of at most this many cells and rows.
+_SAMPLE_CELLS = 1 << 22
+_SAMPLE_ROWS = 20_000
+_NEARLY_CLEAN = 0.05
+SMALLEST_STORED = 0.01
+_PLANNED_SUGGESTIONS = 200
+_SUGGESTION_POOL = 4000
+
+
+class Cleaned(NamedTuple):
+    """A fitted model. p(y=1|x) is the sigmoid of `slope` × the members' mean logit + `bias`."""
+
+    params: Params
+    slope: float
+    bias: np.ndarray
+    threshold: float  # as many held-out probabilities exceed it as there are true labels
+    noise: Noise
+    posterior: scipy.sparse.csr_array  # without the untagged cells under SMALLEST_STORED
+    suggestions: np.ndarray  # the rows with something to verify, the most useful first
+    history: dict[str, np.ndarray]  # of the last round
+
+
+def clean(
+    members: Members,
+    features: Any,
+    tags: scipy.sparse.csr_array,
+    known: scipy.sparse.csr_array,
+    rng: np.random.Generator,
+    *,
+    kind: rates.Kind,
+    tags_per_row: float | None = None,
+    progress: bool = False,
+) -> Cleaned:
+    """Learn the predictor and the noise from boolean `tags`; `known` is 1 + y where verified."""
+    count = tags.shape[0]
+    rows = crossfit.Rows(features, tags, np.int32(rng.permutation(count) % members.count))  # type: ignore[arg-type]
+    judge = _Judge(members, rows, known, kind, tags_per_row, rng)
+    start, frequency = members.init(rng, features), tags.sum(0) / count
+
+    def train(title: str, noise: Noise, known: Any, prevalence: np.ndarray) -> Any:
+        seed, bar = int(rng.integers(2**31)), progress and title
+        return crossfit.train(members, start, rows, known, noise, prevalence, seed, progress=bar)
+
+    fit = train("learning the tags", Noise(), _without_values(known), frequency)
+    noise = rates.from_anchors(kind, judge.logits(fit.params), judge.tags, tags_per_row)
+    rates.DEBUG.update(e1=fit.best_epoch, e2=0, e3=0)
+    if known.nnz and X["teach"]:
+        judge.learn(fit.params, noise)
+        noise = rates.from_beliefs(kind, judge.belief, judge.tags)
+    prevalence = rates.prevalence(noise, frequency)
+    errors = np.sum((1 - prevalence) * noise.false_rate + prevalence * noise.miss_rate)
+    if errors > _NEARLY_CLEAN * frequency.sum():
+        if X["warm"]:
+            start = {name: part for name, part in fit.params.items() if name != "bias"}
+        fit = train("separating the noise", noise, known, prevalence)
+        rates.DEBUG.update(e2=fit.best_epoch)
+    judge.learn(fit.params, noise)
+    posterior, suggestions = judge.all_rows(fit.params)
+    noise = rates.from_beliefs(kind, judge.belief, judge.tags)
+    if known.nnz:
+        beliefs = posterior.copy()
+        beliefs.data += 1
+        fit = train("learning the verdicts", noise, beliefs, posterior.sum(0) / count)
+        rates.DEBUG.update(e3=fit.best_epoch)
+        logits = judge.logits(fit.params)
+        calibration = rates.calibrate(Noise(), judge.belief, logits)
+    else:
+        logits = judge.logits(fit.params)
+        calibration = rates.calibrate(judge.noise, judge.tags, logits)
+    share = judge.belief.mean()
+    scores = calibration(logits)
+    shift = _shift_to_total(scores, judge.belief.sum())
+    threshold = sigmoid(np.quantile(scores + shift, 1 - share))
+    slope, bias = float(calibration.slopes[0]), calibration.bias + np.float32(shift)
+    return Cleaned(
+        fit.params, slope, bias, float(threshold), noise, posterior, suggestions, fit.history
+    )
+
+
+X = {"teach": 1, "warm": 0}
+
+
+class _Judge:
+    """The E-step: q(y|x,s) for training rows, from the members that never trained on them."""
+
+    def __init__(
+        self,
+        members: Members,
+        rows: crossfit.Rows,
+        known: scipy.sparse.csr_array,
+        kind: rates.Kind,
+        tags_per_row: float | None,
+        rng: np.random.Generator,
+    ) -> None:
+        self.members, self.rows, self.known = members, rows, known
+        self.kind, self.tags_per_row = kind, tags_per_row
+        count, labels = rows.tags.shape
+        most = min(_SAMPLE_ROWS, max(500, _SAMPLE_CELLS // labels))
+        self.sample = np.sort(rng.permutation(count)[:most])
+        self.verified = np.sort(rng.permutation(np.flatnonzero(np.diff(known.indptr)))[:most])
+        self.tags = rows.tags[self.sample].toarray()
+        self.companions = Companions.count(rows.tags)
+        few = max(64, _SAMPLE_CELLS // np.prod(rows.features.shape[1:]))
+        few = _SUGGESTION_POOL if scipy.sparse.issparse(rows.features) else few
+        some = crossfit.spread_out(count, min(few, _SUGGESTION_POOL))
+        self.summaries = Summary.of_tags(self.tags), Summary.of_features(rows.features[some])
+
+    def logits(self, params: Params) -> np.ndarray:
+        return crossfit.held_out_logits(self.members, params, self.rows, self.sample)
+
+    def learn(self, params: Params, noise: Noise) -> None:
+        """Fit the calibration and the corrections, and set `belief` for the sample."""
+        self.noise = noise._make(map(np.float32, noise))
+        self.shift, self.corrections = 0.0, {}
+        support = self.companions.support(self.tags)
+        self.calibration = rates.calibrate(noise, self.tags, self.logits(params), support)
+        design = self._design(params, self.sample)
+        if self.tags_per_row is not None:
+            doubtful = self._doubtful(self.tags)
+            total = self.tags_per_row * len(self.sample) - np.sum(self.tags & ~doubtful)
+            self.shift = _shift_to_total(design.logits[doubtful], total)
+            design = design._replace(logits=design.logits + np.float32(self.shift))
+        checked = self._design(params, self.verified) if len(self.verified) else design
+        known = self.known[self.verified].toarray()
+        tags = self.rows.tags[self.verified].toarray()
+        for tagged in (True, False):
+            cells, verified = self.tags == tagged, (known > 0) & (tags == tagged)
+            if (verified & self._doubtful(tags)).any() and cells.any():
+                centres = np.array([x[cells].mean() for x in (design.logits, *design.covariates)])
+                correction = verdicts.fit_correction(checked, verified, known - 1, centres)
+                self.corrections[tagged] = correction
+        self.belief = self._belief(design, self.sample)
+
+    def all_rows(self, params: Params) -> tuple[scipy.sparse.csr_array, np.ndarray]:
+        """Every row's posterior, and the order in which to verify rows."""
+        count, parts, doubts = self.rows.tags.shape[0], [], []
+        for block in crossfit.blocks(count, self.members, self.rows.features):
+            chosen = np.arange(block.start, block.stop)
+            belief = self._belief(self._design(params, chosen, bool(self.corrections)), chosen)
+            tags, verified = self.rows.tags[block].toarray(), self.known[block].toarray() > 0
+            stored = tags | verified | (belief >= SMALLEST_STORED)
+            offsets = np.concatenate([[0], stored.sum(1).cumsum()]).astype(np.int32)
+            columns = (np.flatnonzero(stored) % stored.shape[1]).astype(np.int32)
+            parts.append(scipy.sparse.csr_array((belief[stored], columns, offsets), belief.shape))
+            doubts.append(np.sum(belief * (1 - belief) + 1e-6 * ~verified, axis=1))
+        doubt = np.concatenate(doubts)
+        by_doubt = np.argsort(-doubt, kind="stable")[: np.count_nonzero(doubt)]
+        planned = self._plan(params)
+        order = np.concatenate([planned, by_doubt[~np.isin(by_doubt, planned)]])
+        return scipy.sparse.vstack(parts, format="csr"), order.astype(np.int32)
+
+    def _plan(self, params: Params) -> np.ndarray:
+        pool = self.sample[crossfit.spread_out(len(self.sample), _SUGGESTION_POOL)]
+        pool = np.union1d(pool, self.verified)
+        design, tags = self._design(params, pool), self.rows.tags[pool].toarray()
+        belief = self._belief(design, pool, observed=False)
+        # Until verdicts say otherwise, even a confident tag may be wrong in a systematic way.
+        doubt = np.maximum(belief * (1 - belief), 0.1 * tags * self.kind.false_tags)
+        verified = self.known[pool].toarray() > 0
+        correction = self.corrections.get(self.kind.false_tags)
+        variances = correction.variances if correction else np.float32(0.5)
+        count = _PLANNED_SUGGESTIONS
+        return pool[verdicts.most_informative(design, variances, doubt, verified, count)]
+
+    def _design(self, params: Params, chosen: np.ndarray, whole: bool = True) -> verdicts.Design:
+        tags = self.rows.tags[chosen].toarray()
+        support = self.companions.support(tags)
+        held_out = crossfit.held_out_logits(self.members, params, self.rows, chosen)
+        prior = self.calibration(held_out, support)
+        logits = np.asarray(posterior_logits(self.noise, prior, tags)).clip(-12, 12)
+        if not whole:
+            return verdicts.Design(logits + np.float32(self.shift), [], [])
+        count = np.log1p(tags.sum(1, keepdims=True), dtype=np.float32)
+        rivals = (prior * tags).sum(1, keepdims=True) / np.maximum(np.expm1(count), 1)
+        covariates = [support, *self.companions.dragging(tags), prior - rivals, count + 0 * prior]
+        blocks = crossfit.blocks(len(chosen), self.members, self.rows.features)
+        features = [self.summaries[1](self.rows.features[chosen[block]]) for block in blocks]
+        groups = [self.summaries[0](tags), np.concatenate(features)]
+        return verdicts.Design(logits + np.float32(self.shift), covariates, groups)
+
+    def _belief(self, design: verdicts.Design, chosen: np.ndarray, observed: bool = True) -> Any:
+        tags, logits = self.rows.tags[chosen].toarray(), design.logits
+        for tagged, correction in self.corrections.items():
+            logits = np.where(tags == tagged, correction(design), logits)
+        belief = np.where(self._doubtful(tags), sigmoid(logits), tags)
+        return observe(belief, self.known[chosen].toarray()) if observed else belief
+
+    def _doubtful(self, tags: np.ndarray) -> np.ndarray:
+        return (tags & self.kind.false_tags) | (~tags & self.kind.missing_tags)
+
+
+def _without_values(known: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
+    return known * 0
+
+
+def _shift_to_total(logits: np.ndarray, total: Any) -> float:
+    """What to add to `logits` so that their probabilities sum to `total`, within reason."""
+    shift = 0.0
+    for _ in range(8):
+        belief = np.asarray(sigmoid(logits + shift))
+        step = float((total - belief.sum()) / (np.sum(belief * (1 - belief)) + 1e-6))
+        shift += min(max(step, -1.0), 1.0)
+        if abs(step) < 1e-3:
+            break
+    return shift

@@ -1,0 +1,196 @@
+"""Learn the noise model, and calibrate the predictor, from logits of rows that it never saw.
+
+Tags alone identify noise only through anchors: cells where the predictor is surest. The tags on
+cells that are surely false are false, and the gaps among those that are surely true are misses.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from pgvi.pard.noise import Noise, sigmoid
+
+Cells = Float[np.ndarray, "rows labels"]
+Tags = Bool[np.ndarray, "rows labels"]
+
+
+class Kind(NamedTuple):
+    """Which errors the tags may have, and the least share of true labels taken to be missing."""
+
+    false_tags: bool
+    missing_tags: bool
+    least_missing: float = 0.0
+
+
+KINDS = {
+    "false": Kind(True, False),
+    "missing": Kind(False, True, 0.05),
+    "single": Kind(False, True, 1 / 3),
+    "two-sided": Kind(True, True, 0.02),
+}
+
+_ANCHOR_SHARE = 0.2
+# Anchors are not pure: a label is taken to be true on them at this share of its usual rate.
+_ANCHOR_IMPURITY = 0.15
+_LEAST_FALSE_SHARE = 0.02
+_MOST_MISSING = 0.8
+# Nats by which false tags must explain the held-out tags better than no noise, to be half believed.
+_EVIDENCE_FOR_NOISE = 2.0
+_COUNT_PRECISION = 8.0
+_BIAS_SPREAD = 0.5
+_SLOPE_SPREAD = 0.5
+
+
+class Calibration(NamedTuple):
+    """Logits are `slopes` · covariates + `bias`; the first covariate is the predictor's logit."""
+
+    slopes: np.ndarray
+    bias: np.ndarray
+    log_likelihood: float
+
+    def __call__(self, *covariates: np.ndarray) -> np.ndarray:
+        pairs = zip(self.slopes, covariates, strict=True)
+        return sum((slope * covariate for slope, covariate in pairs), self.bias)
+
+
+def calibrate(noise: Noise, tags: np.ndarray, *covariates: np.ndarray) -> Calibration:
+    """Maximise the likelihood of the `tags`, which may be fractions, by Fisher scoring."""
+    means = np.stack([covariate.mean(0) for covariate in covariates])
+    centred = np.stack(covariates) - means[:, None]
+    usual = np.eye(len(covariates), dtype=np.float32)[0]
+    slopes, shift = usual.copy(), np.zeros_like(means[0])
+    floor = np.float32(noise.false_rate)
+    span = np.float32(1 - noise.miss_rate) - floor
+    for _ in range(8):
+        true = sigmoid(np.tensordot(slopes, centred, 1) + means[0] + shift)
+        tagged = np.clip(floor + span * true, 1e-6, 1 - 1e-6)
+        change = span * true * (1 - true)
+        ratio = change / (tagged * (1 - tagged))
+        residual, weight = ratio * (tags - tagged), ratio * change
+        # The biases are eliminated first: each is coupled only to the slopes.
+        weighted = centred * weight
+        coupling, own = weighted.sum(1), weight.sum(0) + _BIAS_SPREAD**-2
+        pull = residual.sum(0) - shift / _BIAS_SPREAD**2
+        curvature = np.tensordot(weighted, centred, ((1, 2), (1, 2))) - coupling / own @ coupling.T
+        gradient = np.tensordot(centred, residual, 2) - (slopes - usual) / _SLOPE_SPREAD**2
+        curvature += np.eye(len(slopes)) / _SLOPE_SPREAD**2
+        step = np.linalg.solve(curvature, gradient - coupling @ (pull / own)).clip(-0.5, 0.5)
+        slopes += step
+        shift += np.clip((pull - step @ coupling) / own, -1, 1)
+        if np.abs(step).max() < 3e-3:
+            break
+    total = np.sum(tags * np.log(tagged) + (1 - tags) * np.log1p(-tagged), dtype=np.float64)
+    return Calibration(slopes, means[0] + shift - slopes @ means, float(total))
+
+
+def from_anchors(kind: Kind, logits: Cells, tags: Tags, tags_per_row: float | None) -> Noise:
+    """The noise that the held-out logits of a predictor of the tags point to."""
+    frequency = tags.mean(0)
+    anchors = logits <= np.quantile(logits, _ANCHOR_SHARE, axis=0)
+    false_rate, miss_rate = np.zeros_like(frequency), 0.0
+    if kind.false_tags:
+        false_rate = _false_rates(tags, anchors)
+        if tags_per_row is None or kind.missing_tags:
+            with_noise = calibrate(Noise(0.6 * false_rate), tags, logits).log_likelihood
+            evidence = with_noise - calibrate(Noise(), tags, logits).log_likelihood
+            DEBUG.update(evidence=evidence, anchor=false_rate.mean())
+            false_rate *= sigmoid(np.float64(2 * (evidence - _EVIDENCE_FOR_NOISE)))
+        least = _LEAST_FALSE_SHARE * np.minimum(frequency.mean(), 4 * frequency)
+        false_rate = np.maximum(false_rate, least)
+    if kind.missing_tags:
+        miss_rate = max(_miss_rate(logits, tags), kind.least_missing)
+    noise = _consistent(Noise(false_rate, miss_rate), frequency)
+    if tags_per_row is not None:
+        noise = _with_count(kind, noise, frequency, tags_per_row)
+    # Where m rises by one, this many more of the row's tags are false.
+    count = tags.sum(1)
+    on_anchors = np.broadcast_to(count[:, None], tags.shape)[anchors]
+    deviation = on_anchors - on_anchors.mean()
+    rise = deviation @ tags[anchors] / (deviation @ deviation + 1)
+    share = 1 - rise * (tags.shape[1] - prevalence(noise, frequency).sum())
+    return _with_competition(noise, frequency, float(np.clip(share, 0, 1)))
+
+
+DEBUG: dict[str, Any] = {}
+
+
+def from_beliefs(kind: Kind, belief: Cells, tags: Tags) -> Noise:
+    """The rates that maximise the bound for q(y=1|x,s) = `belief`, each drawn toward the mean."""
+    frequency = tags.mean(0)
+
+    def rate(errors: np.ndarray, chances: np.ndarray) -> np.ndarray:
+        pooled = errors.sum() / (chances.sum() + 1)
+        return (errors.sum(0) + 10 * pooled) / (chances.sum(0) + 10)
+
+    false_rate = rate((1 - belief) * tags, 1 - belief) * kind.false_tags
+    miss_rate = rate(belief * ~tags, belief) * kind.missing_tags
+    noise = _consistent(Noise(false_rate, miss_rate), frequency)
+    deviation = tags.sum(1) - frequency.sum()
+    share = deviation @ (belief * tags).sum(1) / (deviation @ deviation + 1)
+    return _with_competition(noise, frequency, float(np.clip(share, 0, 1)))
+
+
+def prevalence(noise: Noise, frequency: np.ndarray) -> np.ndarray:
+    """How often each label is true, if it is tagged with this `frequency`."""
+    return np.clip((frequency - noise.false_rate) / (1 - noise.false_rate - noise.miss_rate), 0, 1)
+
+
+def _false_rates(tags: Tags, anchors: Tags) -> np.ndarray:
+    """Each label's rate of tags on its anchors, drawn toward the common rate as chance warrants."""
+    frequency, size = tags.mean(0), anchors.sum(0)
+    varying = (frequency > 0) & (frequency < 1)
+    if not varying.any():
+        return np.zeros_like(frequency)
+    on_anchors = (tags & anchors).sum(0) / size
+    impurity = np.maximum(frequency - on_anchors, 0) * _ANCHOR_IMPURITY / (1 - _ANCHOR_IMPURITY)
+    rates = on_anchors - impurity
+    error = (on_anchors * (1 - on_anchors) + 1 / size) / size + impurity**2
+    common = np.average(rates[varying], weights=1 / (error[varying] + np.median(error[varying])))
+    between = max(np.mean((rates - common) ** 2 - error, where=varying), 0)
+    return varying * np.maximum(common + (rates - common) * between / (between + error), 0)
+
+
+def _miss_rate(logits: Cells, tags: Tags) -> float:
+    """The share without a tag among the surest cells, of which chance decides how many to take."""
+    order = np.argsort(-logits, axis=None)[: max(1, tags.sum())]
+    taken = np.arange(1, len(order) + 1)
+    found = np.cumsum(tags.ravel()[order]) / taken
+    return float(1 - found[np.argmax(found - 1.5 / np.sqrt(taken))])
+
+
+def _consistent(noise: Noise, frequency: np.ndarray) -> Noise:
+    """Rates that leave every label some true tags, and that could give its frequency."""
+    false_rate = np.minimum(noise.false_rate, 0.9 * frequency)
+    room = np.minimum(_MOST_MISSING * (1 - false_rate), 1 - frequency)
+    return noise._replace(false_rate=false_rate, miss_rate=np.minimum(noise.miss_rate, room))
+
+
+def _with_count(kind: Kind, noise: Noise, frequency: np.ndarray, tags_per_row: float) -> Noise:
+    """Move one rate, by bisection, until a row has `tags_per_row` true labels on average."""
+    too_many = prevalence(noise._replace(miss_rate=0.0), frequency).sum() > tags_per_row
+
+    def moved(amount: float) -> Noise:
+        if kind.false_tags and (too_many or not kind.missing_tags):
+            rate = np.maximum(noise.false_rate - amount, 1e-3 * frequency)
+            return noise._replace(false_rate=np.minimum(rate, 0.98 * frequency), miss_rate=0.0)
+        return noise._replace(
+            miss_rate=np.clip(amount, 1e-3, 1 - frequency) * (1 - noise.false_rate)
+        )
+
+    low, high = -1.0, 0.999
+    for _ in range(30):
+        middle = (low + high) / 2
+        enough = prevalence(moved(middle), frequency).sum() > tags_per_row
+        low, high = (low, middle) if enough else (middle, high)
+    return moved(high)
+
+
+def _with_competition(noise: Noise, frequency: np.ndarray, true_share: float) -> Noise:
+    """Tags compete more as more of them are false; nearly clean ones are judged one by one."""
+    count = max(frequency.sum(), 1e-9)
+    true = np.sum(prevalence(noise, frequency) * (1 - noise.miss_rate))
+    precision = _COUNT_PRECISION * min(1, 2 * (1 - true / count)) ** 2
+    return noise._replace(
+        true_base=true - true_share * count, true_share=true_share, count_precision=precision
+    )

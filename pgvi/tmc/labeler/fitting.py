@@ -1,22 +1,23 @@
-"""Fitting: the evidence networks, then the emission and the chains' weights in turn."""
+"""Fitting: the forests, then the emission and the chains' weights in turn."""
 
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import jax
 import numpy as np
 from tqdm.auto import tqdm
 
-from pgvi.tmc.labeler import emission, evidence, features, tuning
+from pgvi.tmc.labeler import emission, features, trees, tuning
 from pgvi.tmc.labeler.fields import Params, read_tile
 from pgvi.tmc.labeler.folds import FOLDS, Folds, make_folds
+from pgvi.tmc.labeler.quizzes import abridge
 from pgvi.tmc.labeler.study import Study
 from pgvi.tmc.labeler.tiles import Tile, cut_tiles, pack_tiles, tile_sites
 
 _SAMPLED_SITES = 2**15
 _CODEBOOK_SITES = 4096
-# However many labels there are, the networks see at least this many of each class.
-_FEWEST_OF_A_CLASS = 32
+_BALANCE = 0.5
 # The weights are chosen on all tiles with labels, or on a random part of a large input.
 _STUDIED_SHARE, _FEWEST_STUDIED_SITES, _MOST_STUDIED_NUMBERS = 1 / 16, 2**18, 2**23
 
@@ -46,32 +47,31 @@ def fit(
     rng = np.random.default_rng(seed)
     axes, channels = labels[0].ndim, signals[0].shape[-1]
     sample = _sample_sites(signals, rng)
-    params: Params = {"scaling": features.fit_scaling(sample, 0.02)}
+    params: Params = {"scaling": features.fit_scaling(sample)}
     standardised = features.standardise(sample[:_CODEBOOK_SITES], params["scaling"])
     params["codebook"] = emission.fit_codebook(standardised, rng)
     sites = tile_sites(channels, axes, classes)
     tiles = cut_tiles([grid.shape for grid in labels], sites)
     folds = make_folds(labels, classes)
-    params["networks"] = _fit_networks(params, signals, labels, folds, tiles, rng, progress)
+    params["forests"] = _grow_forests(params, signals, labels, folds, tiles, rng)
     studied = _choose_tiles(tiles, folds, classes, rng)
     params["usual_step"] = features.mean_square_step(
         read_tile(params, signals, tile) for tile in studied
     )
-    study = Study(params, signals, labels, folds, pack_tiles(studied, sites))
+    study = Study(params, signals, labels, folds, pack_tiles(studied, sites), rng)
     prior = tuning.PRIORS[axes]
     weights = prior.mean
     with tqdm(total=3, desc="chains", unit="round", leave=False, disable=not progress) as bar:
         for step in (1.0, 0.5):
-            weights = tuning.search(quizzes := study.quizzes(), prior, weights, step)
-            study.update_emission(quizzes, weights)
+            weights = tuning.search(abridge(study.quiz(weights), rng), prior, weights, step)
             bar.update()
-        params["with_labels"], error = tuning.calibrate(quizzes, weights)
-        params["log_ratios"] = np.mean(study.log_ratios, axis=0)
+        params["with_labels"], error = tuning.calibrate(study.quiz(weights), weights)
+        params["emission"] = study.fit_emission()
         # Where labels are dense the signal may get no weight, so new data needs its own setting.
-        quizzes, weights = study.quizzes_without_labels(), prior.mean
+        quizzes, weights = abridge(study.quiz_without_labels(prior.mean), rng), prior.mean
         for step in (1.0, 0.5):
             weights = tuning.search(quizzes, prior, weights, step)
-        params["without_labels"], _ = tuning.calibrate(quizzes, weights)
+        params["without_labels"], _ = tuning.calibrate(study.quiz_without_labels(weights), weights)
         bar.update()
     return Fitted(params, error)
 
@@ -84,23 +84,20 @@ def _sample_sites(signals: Sequence[np.ndarray], rng: np.random.Generator) -> np
         signal[tuple(rng.integers(side, size=count) for side in signal.shape[:-1])]
         for signal, count in zip(signals, counts, strict=True)
     ]
-    return rng.permutation(np.concatenate(parts))
+    return rng.permutation(np.concatenate(parts, dtype=float))
 
 
-def _fit_networks(
+def _grow_forests(
     params: Params,
     signals: Sequence[np.ndarray],
     labels: Sequence[np.ndarray],
     folds: Folds,
     tiles: Sequence[Tile],
     rng: np.random.Generator,
-    progress: bool,
-) -> evidence.Networks:
-    """A network for each fold, which sees none of that fold's labels."""
-    classes = len(folds.counts)
-    room = evidence.TABLE_ROWS - classes * _FEWEST_OF_A_CLASS
-    wanted = _FEWEST_OF_A_CLASS + room * folds.counts.sum(axis=1) / folds.counts.sum()
-    chances = wanted / np.maximum(folds.counts.sum(axis=1), 1)
+) -> trees.Forest:
+    """A forest for each fold, which sees none of that fold's labels."""
+    counts = folds.counts.sum(axis=1)
+    chances = _chances(counts, FOLDS * trees.ROWS)
     parts = []
     for tile in tiles:
         known, fold, worth = (
@@ -109,14 +106,39 @@ def _fit_networks(
         is_chosen = known >= 0
         is_chosen[is_chosen] = rng.random(is_chosen.sum()) < chances[known[is_chosen]]
         if is_chosen.any():
-            maps = features.describe(read_tile(params, signals, tile))[:, *tile.core]
-            parts.append(
-                (maps[:, is_chosen].T, known[is_chosen], fold[is_chosen], worth[is_chosen])
+            maps = features.describe(read_tile(params, signals, tile), params["scaling"])
+            rows = np.concatenate([part[:, *tile.core][:, is_chosen] for part in maps.values()])
+            parts.append((rows, known[is_chosen], fold[is_chosen], worth[is_chosen]))
+    table, known, fold, worth = (np.concatenate(part, -1) for part in zip(*parts, strict=True))
+    # Rare classes count for more than their share, or a chain would hold it against them often.
+    weight = worth / chances[known]
+    weight /= np.bincount(known, weight)[known] ** _BALANCE
+    forests = []
+    for hidden in range(FOLDS):
+        rows = np.flatnonzero(fold != hidden)
+        chance = _chances(np.bincount(known[rows]), trees.ROWS)[known[rows]]
+        kept = np.argsort(rng.random(len(rows)) / chance)[: trees.ROWS]
+        rows, shown = rows[kept], weight[rows[kept]] / chance[kept]
+        forests.append(
+            trees.grow(
+                table[:, rows],
+                known[rows],
+                shown,
+                features.interest(maps),
+                features.credit(maps),
+                len(counts),
+                rng,
             )
-    rows = rng.permutation(sum(len(part[1]) for part in parts))[: evidence.TABLE_ROWS]
-    table, known, fold, worth = (np.concatenate(part)[rows] for part in zip(*parts, strict=True))
-    weights = worth.astype(float) * ((fold != np.arange(FOLDS)[:, None]) + 1e-9)
-    return evidence.fit_networks(table, known, weights, classes, rng, progress)
+        )
+    return jax.tree.map(lambda *parts: np.stack(parts), *forests)
+
+
+def _chances(counts: np.ndarray, room: int) -> np.ndarray:
+    """The share of each class's labels to keep, so that about `room` are left, rare ones first."""
+    if counts.sum() <= room:
+        return np.ones(len(counts))
+    roots = np.sqrt(np.maximum(counts, 1))
+    return np.minimum(1, room / roots.sum() / roots)
 
 
 def _choose_tiles(

@@ -20,7 +20,7 @@ def label_probabilities(
     progress: bool = False,
 ) -> list[np.ndarray]:
     """Calibrated probabilities (*grid, classes) for each signal; the arguments are as in `fit`."""
-    classes = len(params["log_ratios"])
+    classes = len(params["emission"]["log_scale"])
     sites = tile_sites(signals[0].shape[-1], labels[0].ndim, classes)
     tiles = cut_tiles([grid.shape for grid in labels], sites)
     names = [_setting_name(grid) for grid in labels]
@@ -44,7 +44,7 @@ def label_chain(params: Params, signal: np.ndarray, labels: np.ndarray) -> Chain
     """q over the labels of one whole sequence, for `pgvi.tmc.smooth` and `pgvi.tmc.best_path`."""
     whole = (slice(0, len(labels)),)
     pack = Pack([Tile(0, whole, whole)])
-    distances = Distances(labels, len(params["log_ratios"]))
+    distances = Distances(labels, len(params["emission"]["log_scale"]))
     field, _ = _field(params, [signal], [labels], [distances], pack)
     unpadded = Field(*(np.asarray(part)[..., : len(labels)] for part in field))
     return as_chain(params[_setting_name(labels)]["weights"], unpadded)
@@ -61,9 +61,9 @@ def _field(
     distances: Sequence[Distances],
     pack: Pack,
 ) -> tuple[Field, np.ndarray]:
-    """A pack's field, and the mean of the networks' answers that went into it."""
+    """A pack's field, and the mean of the forests' answers that went into it."""
     reading = read_pack(params, signals, pack)
     context = reading.context.mean(axis=0)
     nearness = pack.join(distances[tile.item].nearness(tile) for tile in pack.tiles)
-    field = make_field(reading, context, params["log_ratios"], nearness, pack.read(labels, -1))
-    return field, np.where(reading.is_observed, context, np.float32(1 / len(context)))
+    field = make_field(reading, context, params["emission"], nearness, pack.read(labels, -1))
+    return field, np.where(reading.observed > 0, context, np.float32(1 / len(context)))

@@ -1,5 +1,6 @@
 """Hiding known labels: the fields in which they are to be predicted."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,9 +9,13 @@ from scipy import ndimage
 from pgvi.tmc.labeler import emission
 from pgvi.tmc.labeler.fields import Distances, Params, make_field, read_pack
 from pgvi.tmc.labeler.folds import FOLDS, Folds
+from pgvi.tmc.labeler.quizzes import Quiz
 from pgvi.tmc.labeler.smoother import Field, log_posterior
 from pgvi.tmc.labeler.tiles import Pack
-from pgvi.tmc.labeler.tuning import Quiz
+
+# Folds are quizzed until their labels are worth this much.
+_ENOUGH_WORTH = 2000
+_MOST_EMISSION_SITES = 2**14
 
 
 class Study:
@@ -23,13 +28,28 @@ class Study:
         labels: Sequence[np.ndarray],
         folds: Folds,
         packs: Sequence[Pack],
+        rng: np.random.Generator,
     ) -> None:
         self.packs, self.folds, self.labels = packs, folds, labels
+        self.components = len(params["scaling"]["components"])
         self.readings = [read_pack(params, signals, pack) for pack in packs]
-        self.codes = np.concatenate([reading.codes for reading in self.readings])
-        contexts = np.concatenate([reading.context for reading in self.readings], axis=-1)
-        self.log_ratios = [emission.fit_log_ratios(self.codes, context) for context in contexts]
-        self.nearness = [self._nearness(fold) for fold in range(FOLDS)]
+        worth = sum(pack.read(folds.worth).sum(dtype=float) for pack in packs)
+        self.quizzed = range(min(FOLDS, math.ceil(FOLDS * _ENOUGH_WORTH / worth)))
+        self.nearness = [self._nearness(fold) for fold in self.quizzed]
+
+        is_whole = np.concatenate([reading.observed > 0.5 for reading in self.readings])
+        self.sampled = np.sort(rng.permutation(np.flatnonzero(is_whole))[:_MOST_EMISSION_SITES])
+        seen = zip(*(reading.seen for reading in self.readings), strict=True)
+        self.seen = emission.Observations(*map(self._sample, seen))
+        self.posteriors = self._sample([reading.context[self.quizzed] for reading in self.readings])
+
+    def _sample(self, parts: Sequence[np.ndarray]) -> np.ndarray:
+        return np.concatenate(parts, axis=-1)[..., self.sampled]
+
+    def fit_emission(self, fold: int | None = None) -> emission.Emission:
+        """Under q as it last was with that fold hidden, or under the mean over the folds."""
+        posterior = self.posteriors.mean(axis=0) if fold is None else self.posteriors[fold]
+        return emission.fit(self.seen, posterior, self.components)
 
     def _nearness(self, fold: int) -> list[np.ndarray]:
         distances = {
@@ -44,44 +64,50 @@ class Study:
             for pack in self.packs
         ]
 
-    def _quiz(self, index: int, field: Field, context: np.ndarray, is_hidden: np.ndarray) -> Quiz:
+    def _quiz(
+        self,
+        index: int,
+        field: Field,
+        log_q: np.ndarray,
+        context: np.ndarray,
+        is_hidden: np.ndarray,
+    ) -> Quiz:
         pack = self.packs[index]
         sites = np.flatnonzero(is_hidden)
         answers, fold = pack.read(self.labels, -1)[sites], pack.read(self.folds.fold, -1)[sites]
         # No weight can help with a class that has no label outside the hidden fold.
         is_fair = self.folds.counts.sum(axis=1)[answers] > self.folds.counts[answers, fold]
         worth = pack.read(self.folds.worth)[sites].astype(float)
-        return Quiz(field, sites, answers, worth * is_fair, context[:, sites])
+        return Quiz(field, sites, answers, worth * is_fair, context[:, sites], log_q[:, sites])
 
-    def quizzes(self) -> list[Quiz]:
-        """For each fold and pack, the field that shows all other folds."""
+    def quiz(self, weights: np.ndarray) -> list[Quiz]:
+        """Predict each fold from the others: one step of variational EM for the emissions."""
         quizzes = []
-        for fold in range(FOLDS):
+        for fold in self.quizzed:
+            emitted, posteriors = self.fit_emission(fold), []
             for index, (pack, reading) in enumerate(zip(self.packs, self.readings, strict=True)):
                 is_hidden = pack.read(self.folds.fold, -1) == fold
                 shown = np.where(is_hidden, -1, pack.read(self.labels, -1))
                 context, nearness = reading.context[fold], self.nearness[fold][index]
-                field = make_field(reading, context, self.log_ratios[fold], nearness, shown)
-                quizzes.append(self._quiz(index, field, context, is_hidden))
+                field = make_field(reading, context, emitted, nearness, shown)
+                posteriors.append(np.asarray(log_posterior(weights, field)))
+                quizzes.append(self._quiz(index, field, posteriors[-1], context, is_hidden))
+            self.posteriors[fold] = np.exp(self._sample(posteriors))
         return quizzes
 
-    def update_emission(self, quizzes: Sequence[Quiz], weights: np.ndarray) -> None:
-        """One step of variational EM for each fold."""
-        for fold in range(FOLDS):
-            own = quizzes[fold * len(self.packs) : (fold + 1) * len(self.packs)]
-            log_q = np.concatenate([log_posterior(weights, quiz.field) for quiz in own], axis=1)
-            self.log_ratios[fold] = emission.fit_log_ratios(self.codes, np.exp(log_q))
-
-    def quizzes_without_labels(self) -> list[Quiz]:
-        """For each pack, a field with no label; each site hears the network that missed its own."""
-        quizzes, log_ratios = [], np.mean(self.log_ratios, axis=0)
+    def quiz_without_labels(self, weights: np.ndarray) -> list[Quiz]:
+        """Predict all labels at once. A site hears the forest that missed the nearest label."""
+        quizzes, emitted = [], self.fit_emission()
         for index, (pack, reading) in enumerate(zip(self.packs, self.readings, strict=True)):
             grids = (self.folds.fold[tile.item][tile.window] for tile in pack.tiles)
             nearest = pack.join(grid[*_nearest_known(grid)] for grid in grids)
             context = np.take_along_axis(reading.context, nearest[None, None], axis=0)[0]
             unknown = np.full(pack.sites, -1)
-            field = make_field(reading, context, log_ratios, np.zeros_like(context), unknown)
-            quizzes.append(self._quiz(index, field, context, pack.read(self.labels, -1) >= 0))
+            field = make_field(reading, context, emitted, np.zeros_like(context), unknown)
+            log_q = np.asarray(log_posterior(weights, field))
+            quizzes.append(
+                self._quiz(index, field, log_q, context, pack.read(self.labels, -1) >= 0)
+            )
         return quizzes
 
 

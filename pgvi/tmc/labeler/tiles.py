@@ -12,14 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgvi.padding import bucket
-from pgvi.tmc.labeler.features import count_features
+from pgvi.tmc.labeler.features import most_features
 from pgvi.tmc.labeler.smoother import PIECE
 
 # Sites around a tile that only inform it, by the number of grid axes. Wider than any feature.
 _MARGIN = {1: 2048, 2: 32}
 _MOST_SITES = 2**18
 _MOST_NUMBERS = 2**25
-_FEWEST_SITES = 2048
 
 
 class Tile(NamedTuple):
@@ -36,7 +35,7 @@ class Tile(NamedTuple):
 
 def tile_sites(channels: int, axes: int, classes: int) -> int:
     """How many sites to hold at once: fewer where each has many features or classes."""
-    return min(_MOST_SITES, _MOST_NUMBERS // max(count_features(channels, axes), 16 * classes))
+    return min(_MOST_SITES, _MOST_NUMBERS // max(most_features(channels, axes), 16 * classes))
 
 
 def cut_tiles(shapes: Sequence[tuple[int, ...]], sites: int) -> list[Tile]:
@@ -72,7 +71,7 @@ class Pack:
         for tile in tiles:
             self.spans.append(slice(start, start + math.prod(tile.shape)))
             start += _room(tile)
-        self.sites = bucket(max(start, _FEWEST_SITES))
+        self.sites = PIECE * bucket(math.ceil(start / PIECE))
 
     def join(self, parts: Iterable[np.ndarray], fill: Any = 0) -> np.ndarray:
         """From an array (..., *tile.shape) for each tile to one array (..., sites)."""

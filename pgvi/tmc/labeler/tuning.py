@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Float32, Int
+from jaxtyping import Float, Float32
 from scipy.special import softmax
 
 from pgvi.tmc.labeler.folds import FEWEST_TO_JUDGE
-from pgvi.tmc.labeler.smoother import Field, log_posterior
+from pgvi.tmc.labeler.quizzes import Quiz
+from pgvi.tmc.labeler.smoother import log_posterior
 
 
 class Prior(NamedTuple):
@@ -20,30 +21,22 @@ class Prior(NamedTuple):
     deviation: np.ndarray
 
 
-# By the number of grid axes. The weights are: log-weights of context, emission and nearness;
-# stickiness; gains of a jump and of a change in texture.
+# By the number of grid axes. The weights are: log-weights of context, histogram, autoregression
+# and nearness; stickiness; gains of a jump and of a change in texture.
 PRIORS = {
-    1: Prior(np.float32([-3.5, -4, -6, 9, 0.5, 1.5]), np.float32([1.5, 2, 2, 3, 1, 1])),
-    2: Prior(np.float32([-3, -0.7, -3.5, 0.5, 0.5, 0]), np.float32([0.8, 0.5, 1, 0.5, 0.7, 0.4])),
+    1: Prior(np.float32([-3.5, -4, -4, -6, 9, 0.5, 1.5]), np.float32([1.5, 2, 2, 2, 3, 1, 1])),
+    2: Prior(
+        np.float32([-3, -1.5, -1.2, -3.5, 0.9, 0.5, 0]), np.float32([0.8, 1, 0.8, 1, 0.5, 0.7, 0.4])
+    ),
 }
 # Slower labels need both weaker evidence per site and stickier links, so these also move together.
-_SLOWER = np.float32([-1, -1, 0, 1, 0, 0])
+_SLOWER = np.float32([-1, -1, -1, 0, 1, 0, 0])
 _MOST_MOVES = 4
 # A hidden label costs at most -log of this, so that one slip of the user's cannot decide much.
 _SLIP = 0.05
 _SHARPNESSES = np.geomspace(0.125, 4, 11)
 _HEDGES = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.4)
 _MOST_CALIBRATION_SITES = 20_000
-
-
-class Quiz(NamedTuple):
-    """A field, and the known labels that it does not show."""
-
-    field: Field
-    sites: Int[np.ndarray, " hidden"]
-    answers: Int[np.ndarray, " hidden"]
-    worth: Float[np.ndarray, " hidden"]
-    context: Float32[np.ndarray, "classes hidden"]
 
 
 def _score(quizzes: Sequence[Quiz], weights: np.ndarray) -> float:
@@ -59,7 +52,7 @@ def search(
 ) -> Float32[np.ndarray, " weights"]:
     """Raise log q(hidden labels) + log prior, moving `step` deviations along one line at a time.
 
-    Six weights need few trials, and these run the one compiled smoother; a gradient would cost
+    Seven weights need few trials, and these run the one compiled smoother; a gradient would cost
     more to compile than the whole search takes.
     """
 
@@ -91,9 +84,9 @@ def calibrated(
     context: Float32[np.ndarray, "classes sites"],
     setting: dict[str, Any],
 ) -> Float32[np.ndarray, "classes sites"]:
-    """q sharpened or softened, and hedged with the network's own answer.
+    """q sharpened or softened, and hedged with the trees' own answer.
 
-    A chain that is wrong is wrong for a whole stretch and sure of it; the network often is not.
+    A chain that is wrong is wrong for a whole stretch and sure of it; the trees often are not.
     """
     tempered = softmax(log_q * np.float32(setting["sharpness"]), axis=0)
     return _hedged(tempered, context, len(context), np.float32(setting["hedge"]))
@@ -107,11 +100,8 @@ def calibrate(
     quizzes: Sequence[Quiz], weights: Float32[np.ndarray, " weights"]
 ) -> tuple[dict[str, Any], float | None]:
     """The setting (weights, sharpness and hedge), and its error on the hidden labels."""
-    parts = [
-        (np.asarray(log_posterior(weights, quiz.field))[:, quiz.sites], *quiz[2:])
-        for quiz in quizzes
-    ]
-    log_q, answers, worth, context = (np.concatenate(part, -1) for part in zip(*parts, strict=True))
+    parts = zip(*(quiz[2:] for quiz in quizzes), strict=True)
+    answers, worth, context, log_q = (np.concatenate(part, -1) for part in parts)
     some = np.arange(0, len(answers), len(answers) // _MOST_CALIBRATION_SITES + 1)
     truth = answers[some], np.arange(len(some))
     right = {value: softmax(log_q[:, some] * value, axis=0)[truth] for value in _SHARPNESSES}
@@ -126,6 +116,6 @@ def calibrate(
     sharpness, hedge = max(itertools.product(_SHARPNESSES, _HEDGES), key=merit)
     setting = {"weights": weights, "sharpness": float(sharpness), "hedge": hedge}
     is_wrong = calibrated(log_q, context, setting).argmax(axis=0) != answers
-    return setting, float(worth @ is_wrong / worth.sum()) if len(
+    return setting, float((worth @ is_wrong + 0.5) / (worth.sum() + 1)) if len(
         answers
     ) >= FEWEST_TO_JUDGE else None

@@ -10,6 +10,7 @@ import itertools
 import re
 import time
 from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -88,7 +89,7 @@ def main() -> None:
                 np.savez_compressed(partial, *answers)
         return {"seconds": seconds, "metrics": {"error_rate": error}}
 
-    options = {"seed": FLAGS.seed}
+    options = {"seed": FLAGS.seed, "pgvi": version("pgvi")}
     runs = [
         Run(*entry, name, repeat, options, method.revision)
         for entry in settings

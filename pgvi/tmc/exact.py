@@ -1,5 +1,7 @@
 """The chain that a model's labels form, ready for `pgvi.tmc.smoothing`."""
 
+import math
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -15,15 +17,15 @@ from pgvi.tmc.factors import (
     evaluate,
     gaussian,
     log_density_of_signal,
-    standardise,
+    observe,
+    total,
 )
 from pgvi.tmc.model import Model
-from pgvi.tmc.objective import real_steps
 from pgvi.tmc.sampling import recall, with_last
 from pgvi.tmc.smoothing import fix_known
 
-# Pairs of labels whose networks run at a time, which bounds the memory of their hidden layers.
-_PAIRS_AT_ONCE = 2**16
+# Bounds the memory of the networks' hidden layers.
+_EVALUATIONS_AT_ONCE = 2**14
 
 
 class Chain(NamedTuple):
@@ -38,58 +40,87 @@ class Chain(NamedTuple):
 def label_chain(
     model: Model,
     params: Params,
-    signal: Float[ArrayLike, "steps channels"],
-    labels: Int[ArrayLike, " steps"],
-    length: Int[ArrayLike, ""] | None = None,
-    latents: Float[ArrayLike, "steps latents"] | None = None,
+    signal: Float[ArrayLike, "*windows steps channels"],
+    labels: Int[ArrayLike, "*windows steps"],
+    length: Int[ArrayLike, "*#windows"] | None = None,
+    latents: Float[ArrayLike, "*windows steps latents"] | None = None,
 ) -> Chain:
     """The chain in which a path y weighs p(x, y, z), and none contradicts a known label.
 
-    A model with z needs it as `latents`. Steps from `length` on are padding.
+    A model with z needs it as `latents`. Steps from `length` on are padding. Leading axes of
+    windows become the chain's trailing axes.
     """
     if not model.labels_form_chain:
         raise InputError("the labels form no chain: p reads a memory of earlier labels")
     if (latents is None) != (model.p_z is None):
         raise InputError("give latents if, and only if, the model has z")
-    is_real = real_steps(labels, length)
-    given = {"x": standardise(params, signal)}
-    given = with_last(given if latents is None else given | {"z": jnp.asarray(latents)})
-    if any("past" in model.reads(part) for part in model.generative.values()):
-        given["past"] = recall(model, params, "past", given, is_real)
+    given = observe(model, params, signal, labels, length)
+    if latents is not None:
+        given["z"] = jnp.moveaxis(latents, (-1, -2), (0, 1))
+    factors, classes = model.generative.values(), model.classes
+    if any("past" in model.reads(part) for part in factors):
+        given["past"] = recall(model, params, "past", given)
+    given = with_last(given)
 
-    factors = model.generative.values()
     linking = [part for part in factors if "last_y" in model.reads(part)]
     own = [part for part in factors if part not in linking]
-    each_label = jnp.eye(model.classes)
-    steps = given, jnp.asarray(signal)
-
-    def weigh(parts: list[str], last_y: Array, step: tuple[Values, Array]) -> Array:
-        values = {**step[0], "y": each_label, "last_y": last_y}
-        weights = sum(_log_factor(model, params, part, values, step[1]) for part in parts)
-        return weights + jnp.zeros((*last_y.shape[:-2], model.classes))
-
-    def each_step(parts: list[str], last_y: Array) -> Array:
-        size = max(1, _PAIRS_AT_ONCE // model.classes**2)
-        return jax.lax.map(partial(weigh, parts, last_y), steps, batch_size=size)
-
-    no_label, first = jnp.zeros(model.classes), jax.tree.map(lambda values: values[0], steps)
-    log_initial = weigh(linking, no_label, first)
+    weigh = partial(_weigh, model, params)
+    each_label, no_label = jnp.eye(classes), jnp.zeros((classes, 1))
+    first = {name: value[:, :1] for name, value in given.items()}
+    is_real = given["is_real"].swapaxes(0, 1)
     if linking == ["p_y"] and model.reads("p_y") == ["last_y"]:
-        log_transitions = weigh(linking, each_label[:, None], first)
+        log_transitions = evaluate(model, params, "p_y", {"last_y": each_label}).T
     else:
-        log_transitions = jnp.where(
-            is_real[1:, None, None],
-            each_step(linking, each_label[:, None])[1:],
-            -jnp.log(model.classes),
-        )
-    log_evidence = fix_known(each_step(own, no_label), labels)
-    return Chain(log_initial, log_transitions, jnp.where(is_real[:, None], log_evidence, 0.0))
+        pairs = _in_chunks(partial(weigh, linking, each_label), given, classes**2)
+        log_transitions = jnp.where(is_real[:, None], pairs, -jnp.log(classes))[1:]
+    evidence = _in_chunks(partial(weigh, own, no_label), given, classes)[:, 0]
+    evidence = jnp.where(is_real, fix_known(evidence, jnp.moveaxis(labels, -1, 0)), 0.0)
+    return Chain(weigh(linking, no_label, first)[0, 0], log_transitions, evidence)
 
 
-def _log_factor(model: Model, params: Params, part: str, values: Values, signal: Array) -> Array:
+def _weigh(
+    model: Model,
+    params: Params,
+    parts: list[str],
+    last_y: Float[Array, "classes lasts"],
+    given: Values,
+) -> Float[Array, "steps lasts classes *windows"]:
+    """The sum of the logarithms of some factors, for each label after each of `last_y`."""
+    places = given["known"].shape[1:]
+    rest = tuple(range(-len(places), 0))
+    values = {name: value[:, None, None] for name, value in given.items()} | {
+        "y": jnp.expand_dims(jnp.eye(model.classes)[:, None], rest),
+        "last_y": jnp.expand_dims(last_y[:, :, None], rest),
+    }
+    weights = jnp.zeros((last_y.shape[1], model.classes, *places))
+    weights += sum(_log_factor(model, params, part, values) for part in parts)
+    return jnp.moveaxis(weights, 2, 0)
+
+
+def _log_factor(model: Model, params: Params, part: str, values: Values) -> Array:
     if part == "p_x":
-        return log_density_of_signal(model, params, values, signal)
+        return log_density_of_signal(model, params, values)
     outputs = evaluate(model, params, part, values)
     if part == "p_y":
-        return (jax.nn.log_softmax(outputs) * values["y"]).sum(axis=-1)
-    return gaussian_log_prob(*gaussian(outputs), values["z"]).sum(axis=-1)
+        return total(outputs * values["y"])
+    return total(gaussian_log_prob(*gaussian(outputs), values["z"]))
+
+
+def _in_chunks(function: Callable[[Values], Array], given: Values, per_place: int) -> Array:
+    """`function(given)`, which has the steps first, computed for a few steps at a time."""
+    steps = given["known"].shape[1]
+    chunks = math.ceil(per_place * given["known"][0].size / _EVALUATIONS_AT_ONCE)
+    size = math.ceil(steps / chunks)
+    if size == steps:
+        return function(given)
+
+    def fill(chunk: Array, filled: Array) -> Array:
+        # Slices are kept inside their arrays, so the last chunk overlaps the one before it.
+        part = partial(
+            jax.lax.dynamic_slice_in_dim, start_index=chunk * size, slice_size=size, axis=1
+        )
+        found = function(jax.tree.map(part, given))
+        return jax.lax.dynamic_update_slice_in_dim(filled, found, chunk * size, 0)
+
+    empty = jnp.zeros_like(jax.eval_shape(function, given))
+    return jax.lax.fori_loop(0, math.ceil(steps / size), fill, empty)

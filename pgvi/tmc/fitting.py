@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from functools import partial
 from typing import Any
 
 import jax
@@ -12,16 +11,20 @@ import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from pgvi import training
+from pgvi.compiling import hasty_jit
 from pgvi.errors import InputError
 from pgvi.tmc.exact import label_chain
 from pgvi.tmc.factors import Params, init
 from pgvi.tmc.model import Model, Weights
-from pgvi.tmc.objective import elbo
+from pgvi.tmc.objective import Elbo, elbo
 from pgvi.tmc.smoothing import log_likelihood
 from pgvi.tmc.windows import Windows, as_sequences, only_where_known, tile
 
 _LARGEST_GRADIENT_NORM = 10.0
 _ANCHORING_SHARE = 0.2
+_LIGHTEST_LATENT_KL = 0.3
+
+_init_hastily = hasty_jit(static_argnames="model")(init)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -34,6 +37,7 @@ class Problem(training.Problem):
 
     model: Model
     batch_size: int = 64
+    hasty: bool = True
 
     def init(self, key: PRNGKeyArray, batch: Any) -> Params:
         return batch["start"] if "start" in batch else init(self.model, key, *batch["units"])
@@ -44,12 +48,10 @@ class Problem(training.Problem):
         windows: Windows = batch["windows"]
         steps = windows.length.sum()
         if self.model.is_exact:
-            chains = jax.vmap(partial(label_chain, self.model, params))(*windows)
-            likelihood = jax.vmap(log_likelihood)(*chains).sum() / steps
+            likelihood = log_likelihood(*label_chain(self.model, params, *windows)).sum() / steps
             return -likelihood, {"log_likelihood": likelihood}
-        estimate = partial(elbo, self.model, params, temperature=hyper["temperature"])
-        terms = jax.vmap(estimate)(jax.random.split(key, len(windows.length)), *windows)
-        terms = jax.tree.map(lambda term: term.sum() / steps, terms)
+        each = elbo(self.model, params, key, *windows, hyper["temperature"])
+        terms = Elbo(*jnp.unstack(jnp.stack(each).sum(axis=1) / steps))
         weights = Weights(*(hyper[name] for name in Weights._fields))
         # Few labels must teach q as firmly as many, or z takes over from y.
         known_share = jnp.maximum((windows.labels >= 0).sum(), 1) / steps
@@ -102,7 +104,9 @@ def fit(
     """Train `model` on partly labelled sequences.
 
     The first fifth of the updates sees the signal only where its label is known. Without that,
-    the many unlabelled steps can settle on clusters that bear the wrong names.
+    the many unlabelled steps can settle on clusters that bear the wrong names. The KL of z then
+    weighs only the hidden share of the labels: at its full weight z can collapse to its prior, and
+    with few labels a cheap z would take over from y.
 
     Args:
         signals: An array (steps,) or (steps, channels), NaN where missing; or a list of them.
@@ -115,18 +119,21 @@ def fit(
     defaults = default_hyper(model)
     if unknown := set(hyper) - set(defaults):
         raise InputError(f"unknown setting {unknown.pop()!r}: choose from {', '.join(defaults)}")
+    if min(updates, batch_size) < 1:
+        raise InputError("updates and batch_size must each be at least 1")
     data = training_data(model, signals, labels, window)
     windows, problem = data["windows"], Problem(model=model, batch_size=batch_size)
-    per_epoch = training.steps_per_epoch(len(windows.length), max(batch_size, 1))
+    per_epoch = training.steps_per_epoch(len(windows.length), batch_size)
     hyper = defaults | {name: float(value) for name, value in hyper.items()}
 
-    def train(params: Params, windows: Windows, share: float, stage: int) -> training.Fit:
+    def train(params: Params, windows: Windows, share: float, key: int, hyper: Any) -> training.Fit:
         epochs = math.ceil(share * updates / per_epoch)
-        stage_data = {"windows": windows, "start": training.Whole(params)}
-        stage_hyper = hyper | {"updates": float(epochs * per_epoch)}
-        key = 2 * seed + stage
-        return training.fit(problem, stage_data, key, stage_hyper, epochs=epochs, progress=progress)
+        data = {"windows": windows, "start": training.Whole(params)}
+        hyper = hyper | {"updates": float(epochs * per_epoch)}
+        return training.fit(problem, data, key, hyper, epochs=epochs, progress=progress)
 
-    params = init(model, jax.random.key(seed), *data["units"].value)
-    anchored = train(params, only_where_known(windows), _ANCHORING_SHARE, 0)
-    return train(anchored.params, windows, 1 - _ANCHORING_SHARE, 1)
+    hidden_share = 1 - np.count_nonzero(windows.labels >= 0) / int(windows.length.sum())
+    lighter = {"latent_kl": hyper["latent_kl"] * max(float(hidden_share), _LIGHTEST_LATENT_KL)}
+    params = _init_hastily(model, jax.random.key(seed), *data["units"].value)
+    anchored = train(params, only_where_known(windows), _ANCHORING_SHARE, 2 * seed, hyper | lighter)
+    return train(anchored.params, windows, 1 - _ANCHORING_SHARE, 2 * seed + 1, hyper)

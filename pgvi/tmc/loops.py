@@ -6,8 +6,9 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array, Float, Shaped
+
+from pgvi import kernels
 
 # Past this, XLA hands parts of a step to a library, which it cannot call from inside a kernel.
 _LARGEST_FUSED_CARRY = 32
@@ -24,17 +25,13 @@ def fused_scan(
     *,
     reverse: bool = False,
 ) -> tuple[Any, Any]:
-    """`lax.scan` of `step(shared, carry, input)`, as one kernel on a CPU. Not differentiable.
-
-    XLA otherwise dispatches each operation of each step, which costs more than the arithmetic.
-    The attributes are those that it puts on the smallest loops itself, and change no result.
-    """
+    """`lax.scan` of `step(shared, carry, input)`, as one kernel on a CPU. Not differentiable."""
 
     def scan(shared: Any, carry: Any, inputs: Any) -> tuple[Any, Any]:
         return jax.lax.scan(lambda *args: step(shared, *args), carry, inputs, reverse=reverse)
 
     if (
-        jax.default_backend() != "cpu"
+        not kernels.available()
         or len(jax.tree.leaves(inputs)[0]) < _SHORTEST_FUSED_LOOP
         or max(leaf.size for leaf in jax.tree.leaves(carry)) > _LARGEST_FUSED_CARRY
     ):
@@ -42,7 +39,7 @@ def fused_scan(
 
     @jax.custom_batching.custom_vmap
     def fused(*args: Any) -> tuple[Any, Any]:
-        return set_xla_metadata(jax.jit(scan)(*args), xla_cpu_small_call="true", inlineable="false")
+        return kernels.as_kernel(scan, *args)
 
     @fused.def_vmap
     def batched(size: int, is_batched: Any, *args: Any) -> tuple[Any, Any]:

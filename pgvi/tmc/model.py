@@ -51,12 +51,13 @@ class Weights(NamedTuple):
 
     `beta` weighs all of the ELBO but the known labels' term. The penalties add log q(y) and
     log p(y) at the known labels, where the ELBO alone gives q(y) nothing to learn from. Training
-    divides `q_penalty` by the share of the labels that is known.
+    divides `q_penalty` by the share of the labels that is known. `latent_kl` weighs that term.
     """
 
     beta: float = 1.0
     q_penalty: float = 0.0
     p_penalty: float = 0.0
+    latent_kl: float = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)

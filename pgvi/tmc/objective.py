@@ -1,4 +1,4 @@
-"""The semi-supervised ELBO (Eq. 4) of any model, for one sequence."""
+"""The semi-supervised ELBO (Eq. 4) of any model."""
 
 from functools import partial
 from typing import NamedTuple
@@ -7,13 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, Real
 
-from pgvi.distributions import (
-    categorical_kl,
-    categorical_log_prob,
-    gaussian_kl,
-    gaussian_log_prob,
-)
-from pgvi.tmc.factors import Params, evaluate, gaussian, log_density_of_signal
+from pgvi.distributions import gaussian_kl, gaussian_log_prob
+from pgvi.tmc.factors import Params, evaluate, gaussian, log_density_of_signal, observe, total
 from pgvi.tmc.model import Model, Weights
 from pgvi.tmc.sampling import Draw, draw_from_q
 
@@ -34,17 +29,12 @@ class Elbo(NamedTuple):
 
     def weighted(self, weights: Weights) -> Array:
         """What training maximises."""
+        divergence = self.label_kl + weights.latent_kl * self.latent_kl
         return (
-            weights.beta * (self.reconstruction - self.label_kl - self.latent_kl)
+            weights.beta * (self.reconstruction - divergence)
             + (1 + weights.p_penalty) * self.known_labels
             + weights.q_penalty * self.known_labels_under_q
         )
-
-
-def real_steps(labels: Int[ArrayLike, " steps"], length: Int[ArrayLike, ""] | None) -> Array:
-    """Which steps come before the padding."""
-    steps = jnp.size(labels)
-    return jnp.arange(steps) < (steps if length is None else length)
 
 
 @partial(jax.jit, static_argnames="model")
@@ -52,40 +42,39 @@ def elbo(
     model: Model,
     params: Params,
     key: PRNGKeyArray,
-    signal: Float[ArrayLike, "steps channels"],
-    labels: Int[ArrayLike, " steps"],
-    length: Int[ArrayLike, ""] | None = None,
+    signal: Float[ArrayLike, "*windows steps channels"],
+    labels: Int[ArrayLike, "*windows steps"],
+    length: Int[ArrayLike, "*#windows"] | None = None,
     temperature: Real[ArrayLike, ""] = 1.0,
 ) -> Elbo:
     """The ELBO of a signal (NaN where missing) and its labels (-1 where unknown).
 
-    Steps from `length` on are padding. `temperature` is the Gumbel-softmax's, and changes only
-    the gradient.
+    Several sequences go through `vmap`, or on leading axes, which is faster on a CPU. Steps from
+    `length` on are padding. `temperature` is the Gumbel-softmax's, and changes only the gradient.
     """
-    is_real = real_steps(labels, length)
-    draw = draw_from_q(model, params, key, signal, labels, is_real, temperature)
-    is_known = jnp.greater_equal(labels, 0)
-    q_logits, known = draw.outputs["y"], draw.values["known"]
-    p_logits = evaluate(model, params, "p_y", draw.values) if model.q_y else q_logits
+    given = observe(model, params, signal, labels, length)
+    draw = draw_from_q(model, params, key, given, temperature)
+    log_q, known = draw.outputs["y"], given["known"]
+    log_p = evaluate(model, params, "p_y", draw.values) if model.q_y else log_q
+    is_real = given["is_real"][0]
     terms = Elbo(
-        reconstruction=log_density_of_signal(model, params, draw.values, signal),
-        known_labels=categorical_log_prob(p_logits, known),
-        label_kl=jnp.where(is_known, 0.0, _label_kl(model, draw, p_logits)),
+        reconstruction=log_density_of_signal(model, params, draw.values),
+        known_labels=total(known * log_p),
+        label_kl=(1 - total(known)) * _label_kl(model, draw, log_p),
         latent_kl=_latent_kl(model, params, draw) if model.p_z else jnp.zeros(is_real.shape),
-        known_labels_under_q=categorical_log_prob(q_logits, known),
+        known_labels_under_q=total(known * log_q),
     )
-    return jax.tree.map(lambda term: jnp.where(is_real, term, 0.0).sum(), terms)
+    return Elbo(*jnp.unstack(jnp.where(is_real, jnp.stack(terms), 0.0).sum(axis=1)))
 
 
 # A KL has a closed form unless p's factor reads a variable that q draws from this one.
 
 
-def _label_kl(model: Model, draw: Draw, p_logits: Array) -> Array:
-    q_logits = draw.outputs["y"]
+def _label_kl(model: Model, draw: Draw, log_p: Array) -> Array:
+    log_q = draw.outputs["y"]
     if "z" in model.reads("p_y") and "y" in model.reads("q_z"):
-        minus_entropy = categorical_log_prob(q_logits, jax.nn.softmax(q_logits))
-        return minus_entropy - categorical_log_prob(p_logits, draw.values["y"])
-    return categorical_kl(q_logits, p_logits)
+        return total(jnp.exp(log_q) * log_q - draw.values["y"] * log_p)
+    return total(jnp.exp(log_q) * (log_q - log_p))
 
 
 def _latent_kl(model: Model, params: Params, draw: Draw) -> Array:
@@ -93,5 +82,5 @@ def _latent_kl(model: Model, params: Params, draw: Draw) -> Array:
     p = gaussian(evaluate(model, params, "p_z", draw.values))
     if "y" in model.reads("p_z") and "z" in model.reads(model.variational["y"]):
         z = draw.values["z"]
-        return (gaussian_log_prob(*q, z) - gaussian_log_prob(*p, z)).sum(axis=-1)
-    return gaussian_kl(*q, *p).sum(axis=-1)
+        return total(gaussian_log_prob(*q, z) - gaussian_log_prob(*p, z))
+    return total(gaussian_kl(*q, *p))

@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from pgvi.data.reading import MAX_CELLS, check_size
 from pgvi.errors import InputError
 from pgvi.estimators.columns import Plan, encode_columns, plan_columns
-from pgvi.estimators.labeler import _seed
 from pgvi.estimators.saving import Saveable
+from pgvi.estimators.seeds import as_seed
 from pgvi.estimators.tags_input import as_features, as_known, as_tags
 from pgvi.estimators.tags_scaling import ScaledRows, fit_scaling, scale
 from pgvi.pard import crossfit
@@ -83,7 +83,7 @@ class PartialMultiLabelClassifier(Saveable, ClassifierMixin, BaseEstimator):
             trusted: (rows, labels): 1 or 0 where somebody verified the entry, -1 elsewhere.
         """
         self._check_parameters()
-        rng = np.random.default_rng(_seed(self.random_state))
+        rng = np.random.default_rng(as_seed(self.random_state))
         columns = plan_columns(X) if isinstance(X, pd.DataFrame) else None
         features = self._read(X, columns)
         tags, classes = as_tags(y, features.shape[0])

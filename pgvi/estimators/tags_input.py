@@ -8,7 +8,7 @@ import scipy.sparse
 from sklearn.utils import check_array
 
 from pgvi.data import cells
-from pgvi.data.labels import _listed_tags
+from pgvi.data.labels import listed_tags
 from pgvi.data.reading import MAX_SIDE, MAX_TAGS, check_size
 from pgvi.errors import InputError
 
@@ -51,7 +51,7 @@ def as_tags(given: Any, rows: int) -> tuple[scipy.sparse.csr_array, np.ndarray]:
         given = given.iloc[:, 0]
     if isinstance(given, list | tuple | pd.Series | np.ndarray) and _holds_names(given):
         column = pd.Series([sorted(x) if isinstance(x, set) else x for x in given], dtype=object)
-        given, names = _listed_tags([cells.as_text(column)], "candidates")
+        given, names = listed_tags([cells.as_text(column)], "candidates")
     elif isinstance(given, pd.DataFrame):
         names = given.columns.tolist()
     else:

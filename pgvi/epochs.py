@@ -21,10 +21,12 @@ class Problem:
     """What to train. Subclass it as a frozen dataclass: equal problems share compiled code.
 
     Its fields fix the program. Whatever should vary without recompiling belongs in `hyper`, a
-    pytree of numbers or arrays that is traced, and that a sweep maps over.
+    pytree of numbers or arrays that is traced, and that a sweep maps over. `hasty` suits a
+    small model: on a CPU it compiles sooner, and trains a little slower.
     """
 
     batch_size: int = 128
+    hasty: bool = False
 
     def init(self, key: PRNGKeyArray, batch: Any) -> Params:
         """The starting parameters, given a batch for its shapes."""

@@ -11,7 +11,7 @@ import jax
 from jax.experimental.xla_metadata import set_xla_metadata
 
 # The attributes are XLA's own, so releases that CI has not seen take the ordinary path.
-_FIRST_RELEASE, _FIRST_UNTESTED_RELEASE = (0, 10), (0, 12)
+_FIRST_RELEASE, _FIRST_UNTESTED_RELEASE = (0, 10), (0, 13)
 
 
 def available() -> bool:

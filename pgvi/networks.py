@@ -33,7 +33,7 @@ class Linear(nn.Module):
         total = self.param("bias", nn.initializers.zeros, (self.outputs,))
         for index, (part, width) in enumerate(zip(inputs, widths, strict=True)):
             total = total + part @ self.param(f"kernel_{index}", initial, width)
-        return total
+        return jnp.asarray(total)
 
 
 class MLP(nn.Module):

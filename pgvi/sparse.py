@@ -140,12 +140,13 @@ def _fold_chunks(add: Add, matrix: SparseRows, other: Any, total: Array) -> Arra
 
 def _accumulate(add: Add, matrix: SparseRows, other: Any, shape: tuple[int, int]) -> Array:
     """Fold `add` over the non-zeros, from zeros of `shape`."""
-    total = jnp.zeros(shape, jnp.float32 if other is None else other.dtype)
+    zeros = partial(jnp.zeros, shape, jnp.float32 if other is None else other.dtype)
     if 0 in (*shape, *matrix.shape):
-        return total
-    if kernels.available():
-        return kernels.as_kernel(partial(_fold_singly, add), matrix, other, total)
-    return _fold_chunks(add, matrix, other, total)
+        return zeros()
+    if not kernels.available():
+        return _fold_chunks(add, matrix, other, zeros())
+    # Zeros made outside the kernel would be copied into it.
+    return kernels.as_kernel(lambda *inputs: _fold_singly(add, *inputs, zeros()), matrix, other)
 
 
 # Under a plain vmap, runs with different counts of non-zeros would copy the total at every turn.

@@ -16,6 +16,7 @@ from tqdm.auto import tqdm
 from pgvi import batches, devices
 from pgvi import epochs as on_device
 from pgvi.batches import Whole, steps_per_epoch
+from pgvi.compiling import hasty_jit
 from pgvi.epochs import Inputs, Params, Problem, State, step
 from pgvi.errors import DivergenceError, InputError
 from pgvi.padding import bucket
@@ -138,7 +139,7 @@ def best(fits: Sequence[Fit]) -> Fit:
     return max(sound, key=lambda fit: fit.score)
 
 
-def grid(**choices: Sequence[float]) -> list[dict[str, float]]:
+def grid(**choices: Sequence[int | float]) -> list[dict[str, float]]:
     """Every combination of the choices: `grid(alpha=[1, 2], learning_rate=[1e-3, 1e-2])`."""
     combinations = itertools.product(*choices.values())
     return [dict(zip(choices, map(float, values), strict=True)) for values in combinations]
@@ -179,7 +180,7 @@ class _Trainer:
         if len(runs) == 1:
             return 1
         arguments = runs[0].key_data, _stack([runs[0].hyper], 1), self.first_inputs
-        state = _start.eval_shape(self.problem, self.capacity, False, *arguments)
+        state = _start.plain.eval_shape(self.problem, self.capacity, False, *arguments)
         size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
         memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
         room = int(memory * _ACCELERATOR_MEMORY_SHARE) if memory else _CPU_GROUP_BYTES
@@ -220,7 +221,8 @@ class _Trainer:
             inputs = self._read(done % self.pieces) if done % self.pieces else self.first_inputs
             target = min(done + self.stride, last)
             batch_mesh = None if mapped else self.mesh
-            state = _advance(self.problem, batch_mesh, mapped, state, hyper, inputs, target)
+            advance = _advance if self.problem.hasty else _advance.plain
+            state = advance(self.problem, batch_mesh, mapped, state, hyper, inputs, target)
             bar.update(len(runs) * (target // self.pieces - done // self.pieces))
             done, finished = self._position(state, last)
             self.checkpoints.save(path, state, finished)
@@ -264,7 +266,7 @@ def _stack(trees: list[Any], width: int) -> Any:
     )
 
 
-@partial(jax.jit, static_argnames=("problem", "capacity", "mapped"))
+@hasty_jit(static_argnames=("problem", "capacity", "mapped"))
 def _start(
     problem: Problem, capacity: int, mapped: bool, key_data: Any, hyper: Any, inputs: Inputs
 ) -> State:
@@ -272,7 +274,7 @@ def _start(
     return (jax.vmap(start) if mapped else start)(key_data, hyper)
 
 
-@partial(jax.jit, static_argnames=("problem", "mesh", "mapped"), donate_argnames="state")
+@hasty_jit(static_argnames=("problem", "mesh", "mapped"), donate_argnames="state")
 def _advance(
     problem: Problem,
     mesh: Mesh | None,

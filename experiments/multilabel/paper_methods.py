@@ -15,9 +15,11 @@ GRIDS = {
     "paper": training.grid(
         alpha=(1, 2, 5, 10, 20, 50, 100), learning_rate=linear.LEARNING_RATES["paper"]
     ),
-    "quick": training.grid(alpha=(1, 5), learning_rate=(3e-3, 1e-2)),
+    "quick": training.grid(alpha=(1, 2), learning_rate=(1e-3, 3e-3)),
 }
-KEEP = {"paper": {}, "quick": {}}
+# How many of the best points go on past each of these epochs.
+KEEP = {"paper": {1: 10, 3: 4, 5: 2}, "quick": {2: 2, 4: 1}}
+PATIENCE = 5
 
 
 def pard(task: Task) -> Fitted:
@@ -30,6 +32,7 @@ def pard(task: Task) -> Fitted:
         task.seed,
         GRIDS[task.search],
         validation=(task.validation_features, task.validation_labels),
+        patience=PATIENCE,
         keep=KEEP[task.search],
     )
     chosen = training.best(fits)

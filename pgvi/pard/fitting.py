@@ -5,7 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 import optax
+import scipy.sparse
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from pgvi import metrics, training
@@ -79,6 +81,9 @@ def sweep(
     if candidates.shape != (features.shape[0], problem.model.labels):
         expected = (features.shape[0], problem.model.labels)
         raise InputError(f"candidates must have the shape {expected}, not {candidates.shape}")
+    values = candidates.tocsr().data if scipy.sparse.issparse(candidates) else candidates
+    if np.size(values) and not (np.min(values) >= 0 and np.max(values) <= 1):
+        raise InputError("candidates must hold only 0 and 1, in a column for each label")
     unknown = {name for hyper in hypers for name in hyper} - set(DEFAULT_HYPER)
     if unknown and problem.make_optimizer is paper_adam:
         raise InputError(f"unknown hyper-parameters {sorted(unknown)}; use {[*DEFAULT_HYPER]}")

@@ -12,6 +12,7 @@ from pgvi.errors import InputError
 from pgvi.estimators.classes import number_classes
 from pgvi.estimators.columns import Plan
 from pgvi.estimators.saving import Saveable
+from pgvi.estimators.seeds import as_seed
 from pgvi.estimators.signals import (
     Kind,
     as_label_grids,
@@ -42,7 +43,7 @@ class Labeler(Saveable, BaseEstimator):
         if not isinstance(self.model, str) or self.model not in (DEFAULT_MODEL, *PRESETS):
             choices = ", ".join([DEFAULT_MODEL, *PRESETS])
             raise InputError(f"unknown model {self.model!r}: choose from {choices}")
-        seed = _seed(self.random_state)
+        seed = as_seed(self.random_state)
         items, given, is_several = split_labelled(x, y, self._kind)
         columns = self._plan_columns(items, given)
         signals = as_signals([self._read(item, columns) for item in items], self._kind)
@@ -169,12 +170,3 @@ def _check_result_size(labels: list[np.ndarray], classes: np.ndarray, kind: Kind
     sites = sum(grid.size for grid in labels)
     place = f"{sites:,} {kind.sites} of {len(classes)} classes"
     check_size(place, sites * len(classes), MAX_CELLS, "probabilities")
-
-
-def _seed(random_state: Any) -> int:
-    if isinstance(random_state, np.random.RandomState):
-        return int(random_state.randint(2**30))
-    try:
-        return int(np.random.default_rng(random_state).integers(2**30))
-    except (TypeError, ValueError) as error:
-        raise InputError(f"random_state cannot be {random_state!r}: {error}") from error

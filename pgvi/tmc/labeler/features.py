@@ -25,8 +25,7 @@ _INTEREST = {
     "direction": 0.7,
 }
 _MOST_COMPONENTS = 6
-_WIDTH_PENALTY = 0.05
-_POWER = 2
+_WIDTH_PENALTY = 0.1
 # Variation under this share of a channel's spread counts as none.
 _QUIET = 0.01
 # A spike is cut here, so that it cannot swamp the float32 sums of its window.
@@ -147,12 +146,9 @@ def mean_square_step(
     total, count = np.zeros(()), np.zeros(())
     for signal in signals:
         for axis in range(1, signal.ndim):
-            squares = np.abs(np.diff(signal, axis=axis).reshape(len(signal), -1)) ** _POWER
+            squares = np.diff(signal, axis=axis).reshape(len(signal), -1) ** 2
             total, count = total + np.nansum(squares, 1), count + np.isfinite(squares).sum(1)
-    return np.maximum(
-        (total / np.maximum(count, 1)) ** (2 / _POWER) * {2: 1, 1: 1.57, 0.5: 2.2}[_POWER],
-        _QUIET**2,
-    ).astype(np.float32)
+    return np.maximum(total / np.maximum(count, 1), _QUIET**2).astype(np.float32)
 
 
 def contrasts(

@@ -17,7 +17,7 @@ from pgvi.tmc.labeler.tiles import Tile, cut_tiles, pack_tiles, tile_sites
 
 _SAMPLED_SITES = 2**15
 _CODEBOOK_SITES = 4096
-_BALANCE = 0.5
+_BALANCE = 0.8
 # The weights are chosen on all tiles with labels, or on a random part of a large input.
 _STUDIED_SHARE, _FEWEST_STUDIED_SITES, _MOST_STUDIED_NUMBERS = 1 / 16, 2**18, 2**23
 

@@ -57,9 +57,9 @@ def search(
     """
 
     @functools.cache
-    def merit(*position: float) -> float:
+    def merit(*position: np.floating) -> float:
         weights = prior.mean + prior.deviation * np.float32(position)
-        return _score(quizzes, weights) - np.square(position).sum() / 2
+        return _score(quizzes, weights) - float(np.square(position).sum()) / 2
 
     position = (start - prior.mean) / prior.deviation
     for line in step * np.vstack([_SLOWER, np.eye(len(start), dtype=np.float32)]):

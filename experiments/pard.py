@@ -6,11 +6,11 @@ python -m experiments.pard --dataset=all --noise=all --methods=all --repeats=10 
 """
 
 from collections.abc import Sequence
-from importlib.metadata import version
 from pathlib import Path
 
 from absl import flags
 
+import pgvi
 from experiments.comparison.command import compare
 from experiments.comparison.flags import (
     choose_datasets,
@@ -85,7 +85,7 @@ def main() -> None:
             split = without_noise(split)
         return evaluate(methods[run.method].function, split) | {"note": data.note}
 
-    options = {"seed": FLAGS.seed, "search": FLAGS.search, "pgvi": version("pgvi")}
+    options = {"seed": FLAGS.seed, "search": FLAGS.search, "pgvi": pgvi.__version__}
     runs = [
         Run(dataset, setting, name, repeat, options, method.revision)
         for dataset, setting in settings
@@ -95,8 +95,9 @@ def main() -> None:
     ]
     if not runs:
         raise InputError(f"--methods={VERIFIED_ONLY} needs verified rows: add --verified=100")
+    reference = "pard" if FLAGS.noise_kind == PAPER_KIND else "pgvi"
     layout = Layout(
-        "Partial multi-label learning", METRICS, "pard", [*METHODS], published_values(), [CEILING]
+        "Learning from noisy tags", METRICS, reference, [*METHODS], published_values(), [CEILING]
     )
     compare(
         runs,

@@ -17,11 +17,12 @@ from scipy import sparse
 from sklearn.utils.extmath import safe_sparse_dot
 
 from experiments.baselines.credible import credible_labels
-from experiments.baselines.design import Design, SparseBlocks
+from experiments.baselines.design import Design
 from experiments.baselines.proximal import accelerate
 from experiments.baselines.selection import SCALINGS, Trial, best_on_validation, scaler, with_ones
 from experiments.multilabel.protocol import Features, Fitted, Labels, Scores, Task
 from pgvi.batches import prepare
+from pgvi.sparse import SparseRows
 
 COST = 1.0
 STEPS, TOLERANCE = 300, 1e-2
@@ -56,7 +57,8 @@ class PairKernel(NamedTuple):
     @classmethod
     def of(cls, features: Features, credible: np.ndarray, labels: int) -> "PairKernel":
         kernel = safe_sparse_dot(features, features.T, dense_output=True)
-        return cls(kernel, SparseBlocks.of(kernel * (credible[:, None] == credible)))
+        within = sparse.csr_array(kernel * (credible[:, None] == credible))
+        return cls(kernel, SparseRows.from_scipy(within))
 
     def margins(self, duals: Duals, credible: Credible, sign: int) -> Duals:
         across = jax.ops.segment_sum(self.kernel * duals[:, credible], credible, duals.shape[1])

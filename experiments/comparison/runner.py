@@ -10,6 +10,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+import pgvi
 from pgvi.cli.cluster import leads
 from pgvi.data.output import written_whole
 from pgvi.errors import DivergenceError, InputError
@@ -46,9 +47,12 @@ def run_all(runs: Sequence[Run], execute: Callable[[Run], Record], folder: Path)
 
     `execute` returns at least "seconds" and "metrics"; a "note" is repeated in the report.
     """
-    finished = sum(_read(run.path(folder)) is not None for run in runs)
+    code = _code_digest()
+    finished = [record for run in runs if (record := _read(run.path(folder)))]
     if finished:
-        print(f"{finished} of {len(runs)} runs are already in {folder}", flush=True)
+        print(f"{len(finished)} of {len(runs)} runs are already in {folder}", flush=True)
+    if older := sum(record.get("code") != code for record in finished):
+        print(f"pgvi's code was edited after {older} of them; delete them to rerun", flush=True)
     failed = []
     for position, run in enumerate(runs, start=1):
         path = run.path(folder)
@@ -56,9 +60,9 @@ def run_all(runs: Sequence[Run], execute: Callable[[Run], Record], folder: Path)
             continue
         log = path.with_suffix(".log")
         try:
-            record = asdict(run) | execute(run)
+            record = asdict(run) | execute(run) | {"code": code}
             text = json.dumps(record, default=lambda array: array.tolist())
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             write_text(log, traceback.format_exc())
             failed.append(f"{run}: {_describe(error, log)}")
             print(f"[{position}/{len(runs)}] FAILED {failed[-1]}", flush=True)
@@ -69,6 +73,13 @@ def run_all(runs: Sequence[Run], execute: Callable[[Run], Record], folder: Path)
         summary = f"{name} {value:.4f} in {record['seconds']:.1f} s"
         print(f"[{position}/{len(runs)}] {run}: {summary}", flush=True)
     return failed
+
+
+def _code_digest() -> str:
+    """It is no part of a `Run`: mending one line would then throw away hours of results."""
+    packages = Path(pgvi.__file__).parent, Path(__file__).parents[1]
+    files = [file for package in packages for file in sorted(package.rglob("*.py"))]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
 
 
 def write_text(path: Path, text: str) -> None:
@@ -111,7 +122,7 @@ def _read(path: Path) -> Record | None:
     return record if isinstance(record, dict) and "options" in record else None
 
 
-def _describe(error: Exception, log: Path) -> str:
+def _describe(error: BaseException, log: Path) -> str:
     if isinstance(error, InputError | DivergenceError):
         return str(error)
     first_line = str(error).partition("\n")[0]

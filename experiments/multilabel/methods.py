@@ -11,6 +11,7 @@ from experiments.baselines.pml_ni import pml_ni
 from experiments.baselines.positives import an_ls, em, epr, role, wan
 from experiments.baselines.unbiased import ccn, comes, upml_hl, upml_rl
 from experiments.baselines.verified import on_corrected_tags, verified_only
+from experiments.multilabel.default_method import pgvi
 from experiments.multilabel.paper_methods import bce, pard
 from experiments.multilabel.protocol import Method
 
@@ -38,6 +39,7 @@ _ON_TAGS: dict[str, Method] = {
 METHODS: dict[str, Method] = {
     **{name: partial(on_corrected_tags, method) for name, method in _ON_TAGS.items()},
     VERIFIED_ONLY: verified_only,
+    "pgvi": pgvi,
     CEILING: bce,
 }
 
@@ -50,4 +52,5 @@ _RIVALS = {"missing": _FOR_MISSING_TAGS, "single": _FOR_MISSING_TAGS, "two-sided
 def methods_for(noise_kind: str) -> list[str]:
     """What --methods=all runs: the methods that are meant for a kind of noise, if installed."""
     optional = ["cleanlab"] if find_spec("cleanlab") else []
-    return [*_RIVALS.get(noise_kind, _FOR_FALSE_TAGS), *optional, "bce", VERIFIED_ONLY, CEILING]
+    rivals = _RIVALS.get(noise_kind, _FOR_FALSE_TAGS)
+    return [*rivals, *optional, "bce", VERIFIED_ONLY, "pgvi", CEILING]

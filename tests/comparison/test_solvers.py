@@ -31,7 +31,7 @@ def shrunk(matrix, amount):
 
 
 def test_sparse_design_equals_dense(data):
-    features = data[0] * (np.arange(ROWS) % 9 > 0)[:, None]  # empty rows, and rows of two blocks
+    features = data[0] * (np.arange(ROWS) % 9 > 0)[:, None]  # with empty rows
     design = Design.of(sparse.csr_array(features))
     other = np.random.default_rng(1).normal(size=(FEATURES, 3)).astype("f4")
     product = design.rows @ jnp.asarray(other)

@@ -13,7 +13,6 @@ from scipy.stats import norm
 from pgvi import tmc
 from pgvi.errors import InputError
 from pgvi.tmc import Factor, Memory
-from pgvi.tmc.factors import gaussian
 
 CLASSES, CHANNELS, STEPS = 3, 2, 4
 SIGNAL = np.float32([[0.3, 9], [1.2, np.nan], [-0.7, 14], [0.1, 7]])
@@ -45,7 +44,7 @@ def lopsided(model):
     rng = np.random.default_rng(0)
     shapes = jax.eval_shape(partial(tmc.init, model), jax.random.key(0))
     params = jax.tree.map(
-        lambda leaf: np.float32(rng.normal(size=leaf.shape) / np.sqrt(2 + len(leaf))), shapes
+        lambda leaf: np.float32(rng.normal(size=leaf.shape) / np.sqrt(1 + leaf.shape[-1])), shapes
     )
     return params | {"units": {"mean": MEAN, "scale": SCALE}}
 
@@ -56,14 +55,18 @@ def network(model, params, part, values):
     shape = np.broadcast_shapes(*(values[name].shape[:-1] for name in names))
     hidden = np.concatenate([values[name] + np.zeros((*shape, 1)) for name in names], axis=-1)
     for layer in params[part].values():
-        outputs = hidden @ layer["kernel_0"] + layer["bias"]
+        outputs = hidden @ layer[:, :-1].T + layer[:, -1]
         hidden = np.maximum(outputs, 0)
     return outputs
 
 
-def log_normal(outputs, value):
+def gaussian(outputs):
     mean, spread = np.split(outputs, 2, axis=-1)
-    return norm.logpdf(value, mean, np.logaddexp(0, spread) + 0.01)
+    return mean, np.logaddexp(0, spread) + 0.01
+
+
+def log_normal(outputs, value):
+    return norm.logpdf(value, *gaussian(outputs))
 
 
 def log_weights(model, params, latents=None):
@@ -152,7 +155,7 @@ def test_padding_changes_neither_the_elbo_nor_its_gradient():
     plain = objective(lopsided(model), SIGNAL, LABELS)
     padded = objective(lopsided(model), np.vstack([SIGNAL, SIGNAL]), np.tile(LABELS, 2), STEPS)
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(plain))
-    assert np.abs(plain[1]["q_y"]["Linear_0"]["bias"]).min() > 0
+    assert np.abs(plain[1]["q_y"]["layer_0"][:, -1]).min() > 0
     jax.tree.map(partial(np.testing.assert_allclose, atol=1e-4, rtol=1e-4), plain, padded)
 
 
@@ -163,9 +166,7 @@ def test_hmc_agrees_with_hmmlearn():
     signal = np.asarray(tmc.sample(model, params, KEYS[0], 500).signal)
     one_hot = np.eye(CLASSES + 1, CLASSES)
     rows = np.exp(log_softmax(network(model, params, "p_y", {"last_y": one_hot}), -1))
-    mean, scale = map(
-        np.asarray, gaussian(jax.numpy.asarray(network(model, params, "p_x", {"y": one_hot[:-1]})))
-    )
+    mean, scale = gaussian(network(model, params, "p_x", {"y": one_hot[:-1]}))
     peer = hmm.GaussianHMM(CLASSES)
     peer.startprob_, peer.transmat_ = rows[-1], rows[:-1]
     peer.means_, peer.covars_ = mean * SCALE + MEAN, (scale * SCALE) ** 2

@@ -7,6 +7,7 @@ python -m experiments.pard --dataset=all --noise=all --methods=all --repeats=10 
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import get_args
 
 from absl import flags
 
@@ -23,6 +24,7 @@ from experiments.comparison.runner import Record, Run
 from experiments.multilabel.evaluation import METRICS, evaluate, published_values, without_noise
 from experiments.multilabel.figures import draw_figures
 from experiments.multilabel.methods import CEILING, METHODS, VERIFIED_ONLY, methods_for
+from experiments.multilabel.protocol import Search
 from experiments.multilabel.settings import (
     PAPER_KIND,
     PAPER_LEVELS,
@@ -59,7 +61,10 @@ def define_flags() -> None:
     )
     flags.DEFINE_list("verified", "0", "Numbers of training rows whose true labels are shown.")
     flags.DEFINE_enum(
-        "search", "quick", ["quick", "paper"], "A short search, or the paper's whole grid."
+        "search",
+        "quick",
+        get_args(Search),
+        "A short search, the paper's grid with weak points stopped early, or that grid in full.",
     )
 
 

@@ -1,24 +1,27 @@
 """The first stage of PARVLS: one credible label for each row, by label propagation."""
 
+from typing import TypeAlias
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from experiments.baselines.proximal import accelerate
 from experiments.multilabel.protocol import Labels
-from pgvi.sparse import Matrix, dense
+from pgvi.sparse import SparseRows, dense
 
 NEIGHBOURS = 10
 PROPAGATION_WEIGHT = 0.95
 _ROWS_AT_ONCE = 64
 
+Rows: TypeAlias = Float[Array, "rows features"] | SparseRows
 Neighbours = Int[Array, "rows neighbours"]
 PerNeighbour = Float[Array, "rows neighbours"]
 Confidences = Float[Array, "rows labels"]
 
 
 @jax.jit
-def credible_labels(features: Matrix, candidates: Labels) -> Int[Array, " rows"]:
+def credible_labels(features: Rows, candidates: Labels) -> Int[Array, " rows"]:
     """The candidate that a row's neighbours believe most, or -1 where a row has none.
 
     The paper also keeps any candidate that has 0.9 of the row's votes, but only the best one can.
@@ -31,9 +34,9 @@ def credible_labels(features: Matrix, candidates: Labels) -> Int[Array, " rows"]
     return jnp.where(jnp.any(candidates, axis=1), best, -1)
 
 
-def neighbourhoods(features: Matrix) -> tuple[Neighbours, PerNeighbour, PerNeighbour]:
+def neighbourhoods(features: Rows) -> tuple[Neighbours, PerNeighbour, PerNeighbour]:
     """Each row's nearest other rows, their distances, and their shares in its best mixture."""
-    count = features.shape[0]  # type: ignore[union-attr]
+    count = features.shape[0]
     wanted = min(NEIGHBOURS, count - 1)
     blocks = jnp.arange(count + -count % _ROWS_AT_ONCE).reshape(-1, _ROWS_AT_ONCE) % count
     squares = jax.lax.map(lambda rows: jnp.sum(dense(features[rows]) ** 2, axis=1), blocks)
@@ -75,7 +78,8 @@ def propagate(
     def unsettled(state: tuple[Array, ...]) -> Array:
         return (state[0] < 1000) & (state[2] > 1e-5)
 
-    return jax.lax.while_loop(unsettled, spread, (jnp.int32(0), start, jnp.float32(1)))[1]
+    first: tuple[Array, ...] = (jnp.int32(0), start, jnp.float32(1))
+    return jax.lax.while_loop(unsettled, spread, first)[1]
 
 
 def _mix(confidences: Confidences, neighbours: Neighbours, weights: PerNeighbour) -> Confidences:

@@ -32,7 +32,8 @@ def accelerate(
         count, *_, length, longest = state
         return (count < steps) & (length > tolerance * longest)
 
-    first = (jnp.int32(0), start, start, jnp.float32(1), jnp.float32(1), jnp.float32(0))
+    zero, one = jnp.float32(0), jnp.float32(1)
+    first: tuple[Array, ...] = (jnp.int32(0), start, start, one, one, zero)
     return jax.lax.while_loop(unfinished, advance, first)[1]
 
 

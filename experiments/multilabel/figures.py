@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from experiments.comparison.figures import colour, grouped_bars, panels, save
-from experiments.comparison.report import Entry, Results, entry_of
+from experiments.comparison.report import Entry, Metric, Results, entry_of
 
 ABLATION_METHODS = ("pard", "bce", "clean")
 ABLATION_METRICS = ("average_precision", "ranking_loss")
@@ -56,14 +56,14 @@ def _draw_ablation(results: Results, path: Path) -> None:
     repeats = {entry: shared for entry, shared in repeats.items() if shared}
     if not repeats:
         return
+
+    def mean(entry: Entry, method: str, metric: Metric) -> float:
+        values = results.values(entry, method, metric)
+        return float(np.mean([values.get(repeat, np.nan) for repeat in repeats[entry]]))
+
     quantities = {
         metric.title: {
-            method: [
-                np.mean(
-                    [results.values(entry, method, metric).get(each, np.nan) for each in shared]
-                )
-                for entry, shared in repeats.items()
-            ]
+            method: [mean(entry, method, metric) for entry in repeats]
             for method in ABLATION_METHODS
             if method in results.methods
         }
@@ -91,6 +91,9 @@ def _draw_sensitivity(results: Results, path: Path) -> None:
         panel.errorbar(range(len(alphas)), means, spreads, marker="o", capsize=3)
         panel.set_xticks(range(len(alphas)), [f"{alpha:g}" for alpha in alphas])
         panel.set(title=", ".join(entry), xlabel="α", ylabel="validation average precision")
+    if results.records[0]["options"]["search"] != "exhaustive":
+        caveat = "Weak points were stopped early;\n--search=exhaustive trains all of them."
+        figure.suptitle(caveat, fontsize="small")
     save(figure, path)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -10,10 +10,10 @@ from scipy import sparse
 
 from pgvi.errors import InputError
 
-Features = Float[np.ndarray, "rows features"] | sparse.csr_array | sparse.csr_matrix
+Features: TypeAlias = Float[np.ndarray, "rows features"] | sparse.csr_array | sparse.csr_matrix
 Labels = Bool[np.ndarray, "rows labels"]
 Scores = Float[np.ndarray, "rows labels"]
-Search = Literal["quick", "paper"]
+Search = Literal["quick", "paper", "exhaustive"]  # the last is the paper's grid, dropping nothing
 
 MANY_LABELS = 100
 KEPT_LABELS = 15
@@ -31,7 +31,8 @@ class Task:
     validation_labels: Labels  # clean
     validation_candidates: Labels
     noise_kind: str = "uniform"  # "real" where the candidates came with the data
-    search: Search = "quick"
+    search: Literal["quick", "paper"] = "quick"
+    drop_early: bool = True  # whether the search may stop its weak points before they settle
     seed: int = 0
 
 
@@ -42,7 +43,7 @@ class Fitted:
     # Features of new rows -> (scores, higher for likelier labels; the labels predicted).
     predict: Callable[[Features], tuple[Scores, Labels]]
     # One value for each epoch or round of the chosen fit, by name.
-    curves: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    curves: Mapping[str, Sequence[float] | np.ndarray] = field(default_factory=dict)
     # One entry for each point searched: its hyper-parameters, and its validation "score".
     search: Sequence[Mapping[str, float | str]] = ()
     # For each training row and label, the probability that the label is true.
@@ -104,7 +105,8 @@ def split_rows(
         validation_labels=labels[validation],
         validation_candidates=candidates[validation],
         noise_kind=noise_kind,
-        search=search,
+        search="quick" if search == "quick" else "paper",
+        drop_early=search != "exhaustive",
         seed=int(rng.integers(2**31)),
     )
     return Split(task, labels[training], features[test], labels[test])

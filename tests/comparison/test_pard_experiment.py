@@ -79,6 +79,14 @@ def test_the_three_parts_are_disjoint_and_the_same_under_every_setting():
     assert rows(Setting("uniform", 100), repeat=1) != parts
 
 
+def test_the_exhaustive_search_is_the_papers_with_nothing_dropped():
+    tasks = [
+        make_split(DATA, Setting("uniform", 100), seed=0, repeat=0, search=search).task
+        for search in ("paper", "exhaustive")
+    ]
+    assert [(task.search, task.drop_early) for task in tasks] == [("paper", True), ("paper", False)]
+
+
 def test_only_verified_rows_show_their_labels():
     plain = make_split(DATA, Setting("uniform", 100), seed=0, repeat=0).task
     task, truth, *_ = make_split(DATA, Setting("uniform", 100, 30), seed=0, repeat=0)
@@ -102,7 +110,7 @@ def test_candidate_auroc_leaves_out_verified_rows():
 
 def test_the_papers_figures_are_drawn(tmp_path):
     shared = {"dataset": "set", "setting": "real", "repeat": 0, "curves": {}}
-    shared |= {"training_seconds": 2.0, "test_seconds": 0.1}
+    shared |= {"training_seconds": 2.0, "test_seconds": 0.1, "options": {"search": "quick"}}
     shared |= {"metrics": {"average_precision": 0.5, "ranking_loss": 0.2}}
     shared |= {"search": [{"alpha": 1.0, "score": 0.5}, {"alpha": 5.0, "score": 0.4}]}
     records = [shared | {"method": method} for method in ("pard", "bce")]

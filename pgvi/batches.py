@@ -56,8 +56,15 @@ def prepare(data: Any, rows: int | None = None) -> Any:
 
 
 def count_pieces(data: Any) -> int:
-    """How many pieces the data is streamed in: 1 unless it holds large memory maps."""
-    mapped = sum(leaf.nbytes for leaf in _row_leaves(data) if isinstance(leaf, np.memmap))
+    """How many pieces the data is streamed in: 1 unless it holds large memory maps.
+
+    A lazy view of one takes part by having `shape`, `nbytes`, slicing and a true `streamed`.
+    """
+    mapped = sum(
+        leaf.nbytes
+        for leaf in _row_leaves(data)
+        if isinstance(leaf, np.memmap) or getattr(leaf, "streamed", False)
+    )
     return max(1, -(-mapped // PIECE_BYTES))
 
 

@@ -1,8 +1,7 @@
 """Log-probabilities, closed-form divergences and reparameterised samplers.
 
 Discrete distributions are given by logits, and no logarithm is ever taken of a probability or a
-relaxed sample: in float32 either can be exactly 0. Bernoulli and Gaussian results are
-elementwise; categorical ones reduce the last axis.
+relaxed sample: in float32 either can be exactly 0. Results are elementwise.
 """
 
 import math
@@ -32,31 +31,6 @@ def sample_bin_concrete(
 ) -> Float[Array, "*shape"]:
     """A relaxed Bernoulli sample, σ((logits + Logistic(0, 1)) / temperature)."""
     return jax.nn.sigmoid((logits + jax.random.logistic(key, jnp.shape(logits))) / temperature)
-
-
-def categorical_log_prob(
-    logits: Float[ArrayLike, "*#batch classes"], one_hot: Real[ArrayLike, "*#batch classes"]
-) -> Float[Array, "*batch"]:
-    """log p(class) for a one-hot or relaxed value. A class of weight 0 may have logit −∞."""
-    log_probs = jnp.where(jnp.equal(one_hot, 0), 0.0, jax.nn.log_softmax(logits))
-    return jnp.sum(one_hot * log_probs, axis=-1)
-
-
-def categorical_kl(
-    logits: Float[ArrayLike, "*#batch classes"], other_logits: Float[ArrayLike, "*#batch classes"]
-) -> Float[Array, "*batch"]:
-    """KL(Categorical(logits) ‖ Categorical(other_logits))."""
-    mean = jax.nn.softmax(logits)
-    return categorical_log_prob(logits, mean) - categorical_log_prob(other_logits, mean)
-
-
-def relax_categorical(
-    gumbel_noise: Float[ArrayLike, "*#batch classes"],
-    logits: Float[ArrayLike, "*#batch classes"],
-    temperature: Real[ArrayLike, ""],
-) -> Float[Array, "*batch classes"]:
-    """A Gumbel-softmax sample from given noise, which a scan can draw ahead of its steps."""
-    return jax.nn.softmax(jnp.add(logits, gumbel_noise) / temperature)
 
 
 def gaussian_log_prob(

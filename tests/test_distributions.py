@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpyro import distributions as oracle
 from scipy import stats
-from scipy.special import expit, rel_entr, softmax
+from scipy.special import expit, rel_entr
 
 from pgvi import distributions
 
@@ -33,7 +33,7 @@ def test_extreme_logits_give_finite_values_and_gradients():
 
 @pytest.mark.parametrize("temperature", [0.3, 2 / 3])
 def test_relaxed_samples_are_distributed_as_numpyros(temperature):
-    logits, keys = jnp.tile(LOGITS, (20_000, 1)), jax.random.split(jax.random.key(0), 3)
+    logits, keys = jnp.tile(LOGITS, (20_000, 1)), jax.random.split(jax.random.key(0))
     ours = distributions.sample_bin_concrete(keys[0], logits, temperature)
     theirs = oracle.RelaxedBernoulliLogits(temperature, logits).sample(keys[1])
     for column in range(3):
@@ -41,19 +41,8 @@ def test_relaxed_samples_are_distributed_as_numpyros(temperature):
         assert stats.ks_2samp(*pair).statistic < 0.02
     np.testing.assert_allclose(np.mean(ours > 0.5, axis=0), expit(LOGITS), atol=0.01)
 
-    noise = jax.random.gumbel(keys[2], logits.shape)
-    winners = distributions.relax_categorical(noise, logits, temperature).argmax(axis=1)
-    np.testing.assert_allclose(np.bincount(winners) / len(logits), softmax(LOGITS), atol=0.01)
 
-
-def test_categorical_and_gaussian_formulas_agree_with_second_implementations():
-    other = jnp.array([0.7, -0.2, 0.1])
-    assert distributions.categorical_kl(LOGITS, other) == pytest.approx(
-        stats.entropy(softmax(LOGITS), softmax(other)), rel=1e-5
-    )
-    assert distributions.categorical_kl(jnp.array([0.0, -jnp.inf]), jnp.zeros(2)) == pytest.approx(
-        np.log(2)
-    )
+def test_gaussian_formulas_agree_with_second_implementations():
     assert distributions.gaussian_log_prob(0.4, 1.7, -1.0) == pytest.approx(
         stats.norm(0.4, 1.7).logpdf(-1), rel=1e-5
     )

@@ -33,7 +33,7 @@ def pard(task: Task) -> Fitted:
         GRIDS[task.search],
         validation=(task.validation_features, task.validation_labels),
         patience=PATIENCE,
-        keep=KEEP[task.search],
+        keep=KEEP[task.search] if task.drop_early else None,
     )
     chosen = training.best(fits)
 

@@ -84,7 +84,7 @@ def fit(
     """What maximises the ELBO under q = `posterior`, with priors that pool the classes."""
     counts = np.stack([np.bincount(seen.codes, weights, _CODES) for weights in posterior])
     overall = (counts.sum(axis=0) + 1) / (counts.sum() + _CODES)
-    counts += _PRIOR_SITES * overall
+    counts = counts + _PRIOR_SITES * overall
     ratios = counts / counts.sum(axis=1, keepdims=True) / overall
 
     inputs = seen.inputs.astype(float)

@@ -139,7 +139,7 @@ def best(fits: Sequence[Fit]) -> Fit:
     return max(sound, key=lambda fit: fit.score)
 
 
-def grid(**choices: Sequence[int | float]) -> list[dict[str, float]]:
+def grid(**choices: Sequence[float]) -> list[dict[str, float]]:
     """Every combination of the choices: `grid(alpha=[1, 2], learning_rate=[1e-3, 1e-2])`."""
     combinations = itertools.product(*choices.values())
     return [dict(zip(choices, map(float, values), strict=True)) for values in combinations]

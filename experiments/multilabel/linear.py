@@ -67,7 +67,7 @@ def fit_linear(
     problem: LinearProblem,
     targets: Any,
     decide: Callable[[np.ndarray], tuple[Scores, Labels]] = positive_scores,
-    **choices: Sequence[int | float],
+    **choices: Sequence[float],
 ) -> Fitted:
     """Search the learning rate, and any other `choices`, which reach the loss in `hyper`.
 

@@ -61,12 +61,10 @@ def write_arrays(path: PathLike, arrays: Sequence[np.ndarray], metadata: Any) ->
         archive.writestr(_DESCRIPTION, json.dumps(description))
         if stored:
             folder = Path(tempfile.mkdtemp(dir=partial.parent))
-            orbax, alone = _orbax()
-            try:
-                with alone:
-                    orbax.save(folder / _ARRAYS, stored)
-            except ValueError as error:  # how tensorstore reports a full disk
-                raise OSError(f"cannot write {path}: {str(error).split(' [')[0]}") from error
+            with tempfile.TemporaryFile(dir=folder) as room:  # orbax meets a full disk noisily
+                room.write(bytes(sum(array.nbytes + 4096 for array in arrays) + 65536))
+            with _checkpointer() as checkpointer:
+                checkpointer.save(folder / _ARRAYS, stored)
             (folder / _ARRAYS / "commit_success.txt").write_text("")  # it names the user's folder
             for file in sorted(folder.rglob("*")):
                 archive.write(file, file.relative_to(folder))
@@ -88,9 +86,8 @@ def read_arrays(path: PathLike) -> tuple[list[np.ndarray], Any]:
                 archive.extractall(folder)
             arrays = [np.empty(shape, dtype) for dtype, shape in description["arrays"]]
             if wanted := {str(index): array for index, array in enumerate(arrays) if array.size}:
-                orbax, alone = _orbax()
-                with alone:
-                    stored = orbax.load(Path(folder) / _ARRAYS, wanted)
+                with _checkpointer() as checkpointer:
+                    stored = checkpointer.restore(Path(folder) / _ARRAYS, wanted)
                 arrays = [np.asarray(stored.get(str(i), empty)) for i, empty in enumerate(arrays)]
             return arrays, description["metadata"]
         except InputError:
@@ -109,11 +106,11 @@ def _is_key(leaf: Any) -> bool:
     return hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
-def _orbax() -> tuple[Any, Any]:
-    """orbax, which is slow to import, and a context in which it waits for no other process."""
-    from orbax.checkpoint import v1
+def _checkpointer() -> Any:
+    """One that waits for no other process, as orbax's `v1.save` always does."""
+    import orbax.checkpoint as orbax  # slow, and most runs save nothing
 
-    context = v1.Context()
-    context.multiprocessing.primary_host = jax.process_index()
-    context.multiprocessing.active_processes = {jax.process_index()}
-    return v1, context
+    rank = jax.process_index()
+    alone = orbax.options.MultiprocessingOptions(primary_host=rank, active_processes={rank})
+    handler = orbax.StandardCheckpointHandler(multiprocessing_options=alone)
+    return orbax.Checkpointer(handler, multiprocessing_options=alone)

@@ -11,6 +11,7 @@ import scipy.sparse
 
 import pgvi
 from pgvi.cli import fitting, plots
+from pgvi.data.reading import MAX_CELLS, check_size
 from pgvi.data.tables import check_table_output, read_table, write_table
 from pgvi.data.tagged import Tagged, read_tagged, read_verdicts
 from pgvi.errors import InputError
@@ -32,12 +33,14 @@ def run(options: argparse.Namespace) -> None:
 
     trusted = None
     if verdicts:
+        check_size(options.trusted, rows * labels, MAX_CELLS, "cells (rows × labels)")
         trusted = np.full((rows, labels), -1, np.int8)
         trusted[tuple(np.transpose(list(verdicts)))] = list(verdicts.values())
     estimator = pgvi.PartialMultiLabelClassifier(
         noise=options.noise, tags_per_row=options.tags_per_row
     )
     fitting.fit(options, options.data, estimator, data.features, data.candidates, trusted=trusted)
+    estimator.classes_ = np.array(data.label_names, object)  # a sparse matrix has no names
 
     report = _report(data, estimator, trusted)
     summary = _summary(report, data.label_names)
@@ -48,11 +51,9 @@ def run(options: argparse.Namespace) -> None:
     print(f"{false:,} of {tagged:,} tags look false (probability under one half)")
     if "look missing" in summary:
         print(f"{summary['look missing'].sum():,} look missing; they are last, with tagged = 0")
-    print(
-        f"Most worth verifying next: rows {', '.join(map(str, estimator.suggest(min(10, rows))))}"
-    )
+    print(f"Most worth verifying next: rows {', '.join(map(str, estimator.suggest(10)))}")
     print(f"Wrote {options.output}: fill in verdicts (yes or no) and pass it back as --trusted")
-    fitting.save(options, estimator, labels=data.label_names, features=data.feature_names)
+    fitting.save(options, estimator, features=data.feature_names)
     if options.plot:
         plots.draw_tags(options.plot, summary)
 

@@ -1,4 +1,4 @@
-"""`--spread`: all the devices of this machine, and of the others that a launcher started."""
+"""Joining the other processes that a launcher started, for `--spread`."""
 
 import contextlib
 import io
@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from pgvi.errors import InputError
-
-SPREAD_HELP = "split training over all devices, on this machine or on a cluster"
 
 _ADDRESS = "JAX_COORDINATOR_ADDRESS"
 # The variables with the number of processes, this one's rank, and its rank on its own machine.
@@ -29,14 +27,6 @@ def joined_if(wanted: bool) -> Iterator[None]:
         jax.distributed.initialize(**settings)
     with contextlib.nullcontext() if leads() else contextlib.redirect_stdout(io.StringIO()):
         yield
-
-
-def spread_if(wanted: bool) -> contextlib.AbstractContextManager[None]:
-    if not wanted:
-        return contextlib.nullcontext()
-    from pgvi.devices import spread
-
-    return spread()
 
 
 def leads() -> bool:

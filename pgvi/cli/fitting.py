@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgvi.cli import cluster
+from pgvi.cli import cluster, running
 from pgvi.data.cells import fold
 from pgvi.data.reading import about
 from pgvi.data.tables import Table
@@ -25,7 +25,7 @@ def fit(
     progress = sys.stderr.isatty() and cluster.leads()
     estimator.set_params(random_state=options.seed, verbose=progress)
     print("Training ...", flush=True)
-    with about(source), cluster.spread_if(options.spread):
+    with about(source), running.training_as_told(options):
         estimator.fit(*data, **more)
     if not cluster.leads():
         sys.exit(0)

@@ -58,7 +58,7 @@ def run(options: argparse.Namespace) -> None:
     )
     if (known < 0).any():
         fitting.print_error_estimate(estimator, "steps")
-        rows = [parts[part][step] for part, step in estimator.suggest(min(10, (known < 0).sum()))]
+        rows = [parts[part][step] for part, step in estimator.suggest(10)]
         print(f"Most worth labelling next: {table.unit}s {', '.join(map(str, table.lines(rows)))}")
     else:
         print("Every step was labelled already: leave a cell blank where its label is unknown")

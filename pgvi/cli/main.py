@@ -154,5 +154,6 @@ def _parser() -> argparse.ArgumentParser:
             "--save", type=_path, metavar="FILE", help="keep the model for `predict`"
         )
         flags.add_argument("--seed", type=_seed, default=0, help="fixes the result (default: 0)")
-        flags.add_argument("--spread", action="store_true", help=cluster.SPREAD_HELP)
+        flags.add_argument("--spread", action="store_true", help=running.SPREAD_HELP)
+        flags.add_argument("--checkpoint", metavar="FOLDER", help=running.CHECKPOINT_HELP)
     return parser

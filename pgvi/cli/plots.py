@@ -59,7 +59,7 @@ def draw_tags(path: Path, summary: pd.DataFrame) -> None:
     }
     if "look missing" in shown:
         bars["look missing"] = (shown["look missing"], "lightgrey")
-    with _figure(path, 7, 1.4 + 0.25 * len(shown)) as figure:
+    with _figure(path, 7.0, 1.4 + 0.25 * len(shown)) as figure:
         axes = figure.subplots()
         left = np.zeros(len(shown))
         for title, (counts, colour) in bars.items():
@@ -97,7 +97,7 @@ def draw_recording(
         extremes = [reduce.reduceat(values, starts) for reduce in (np.fmin, np.fmax)]
         axes.plot(starts.repeat(2), np.column_stack(extremes).ravel(), color="0.25", linewidth=0.6)
 
-    with _figure(path, 11, 1.2 + 0.75 * sum(heights)) as figure:
+    with _figure(path, 11.0, 1.2 + 0.75 * sum(heights)) as figure:
         panels = figure.subplots(len(heights), sharex=True, height_ratios=heights)
         for axes, (_, column) in zip(panels, signals.items(), strict=False):
             trace(axes, column.to_numpy(float, na_value=np.nan))

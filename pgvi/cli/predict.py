@@ -44,8 +44,8 @@ def _predict_tags(options: argparse.Namespace, estimator: Any, files: dict[str, 
         features = _table_features(table, plan, titles, [])
     check_table_output(options.output, features.shape[0])
     probabilities = np.asarray(estimator.predict_proba(features), float)
-    names = np.array(list(map(str, files.get("labels", estimator.classes_))), object)
-    chosen = np.asarray(estimator.predict(features), bool)
+    names = np.array(list(map(str, estimator.classes_)), object)
+    chosen = probabilities > estimator.threshold_
     ours = {
         fitting.free_name("row", names): np.arange(len(chosen)),
         fitting.free_name("tags", names): ["; ".join(names[row]) for row in chosen],

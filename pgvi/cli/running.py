@@ -1,24 +1,30 @@
-"""What every command and experiment shares: one-line errors and a cache of compiled code."""
+"""What every command and experiment shares: one-line errors, cached code and two flags."""
 
 import contextlib
 import gc
 import io
 import os
 import sys
-from collections.abc import Callable, Sequence
-from typing import NoReturn
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
 
 import platformdirs
 from absl import app, flags, logging
 
+import pgvi
 from pgvi.cli import cluster
 from pgvi.errors import DivergenceError, InputError
+
+SPREAD_HELP = "split training over all devices, on this machine or on a cluster"
+CHECKPOINT_HELP = "keep checkpoints in this folder, and go on from those that are there"
 
 
 def run(main: Callable[[], object], program: str = "pgvi") -> None:
     """Call `main`. A user's mistake, a diverged run or Ctrl-C exits non-zero with one line."""
-    use_compilation_cache()
+    _use_compilation_cache()
     gc.set_threshold(100_000)  # importing, reading and tracing make many objects and few cycles
+    sys.unraisablehook = lambda _: None  # after a failed write, libraries fail to tidy up too
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a name that the terminal cannot spell
     try:
@@ -53,17 +59,29 @@ def run_with_flags(main: Callable[[], object], program: str) -> None:
         return rest
 
     def start(_: Sequence[str]) -> None:
-        with cluster.joined_if(flags.FLAGS.spread), cluster.spread_if(flags.FLAGS.spread):
+        with cluster.joined_if(flags.FLAGS.spread), training_as_told(flags.FLAGS):
             main()
 
     if "spread" not in flags.FLAGS:
-        flags.DEFINE_bool("spread", False, cluster.SPREAD_HELP, module_name=sys.argv[0])
-    flags.FLAGS.set_default("verbosity", logging.WARNING)  # or JAX and matplotlib chatter
+        flags.DEFINE_bool("spread", False, SPREAD_HELP, module_name=sys.argv[0])
+        flags.DEFINE_string("checkpoint", None, CHECKPOINT_HELP, module_name=sys.argv[0])
+    logging.set_verbosity(logging.WARNING)  # or JAX and matplotlib chatter
 
     run(lambda: app.run(start, flags_parser=parse), program)
 
 
-def use_compilation_cache() -> None:
+@contextlib.contextmanager
+def training_as_told(options: Any) -> Iterator[None]:
+    """Within this block, training follows the flags `--spread` and `--checkpoint`."""
+    with contextlib.ExitStack() as stack:
+        if options.spread:
+            stack.enter_context(pgvi.spread())
+        if options.checkpoint:
+            stack.enter_context(pgvi.resumable(Path(options.checkpoint).expanduser()))
+        yield
+
+
+def _use_compilation_cache() -> None:
     """Keep every compiled program: in the user's cache folder, unless they have chosen another."""
     jax = sys.modules.get("jax")
     settings: dict[str, object] = {"jax_persistent_cache_min_compile_time_secs": 0.0}

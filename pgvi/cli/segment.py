@@ -8,26 +8,29 @@ from PIL import Image
 import pgvi
 from pgvi.cli import fitting, plots
 from pgvi.data import images
+from pgvi.data.scribbles import read_scribbles
 from pgvi.errors import InputError
-
-_PHOTOGRAPH = 256  # more colours than anybody scribbles with
+from pgvi.estimators.classes import MAX_CLASSES
 
 
 def run(options: argparse.Namespace) -> None:
     image = images.read_image(options.image)
-    labels, legend = images.read_scribbles(options.scribbles)
+    labels, legend, notes = read_scribbles(options.scribbles, image)
     if labels.shape != image.shape[:2]:
         raise InputError(
             f"{options.scribbles} is {_size(labels)} pixels, but {options.image} is {_size(image)}"
         )
     classes, known = np.unique(labels[labels >= 0], return_counts=True)
-    if not 2 <= len(classes) < _PHOTOGRAPH:
+    if not 2 <= len(classes) <= MAX_CLASSES:
         raise InputError(
             f"{options.scribbles}: the scribbles have {len(classes):,} value(s) or colour(s); draw "
-            "two or more classes, one colour each, on a black or transparent layer of their own"
+            f"two or more classes, at most {MAX_CLASSES}, in a colour each on a black or "
+            "transparent layer, and name the image first"
         )
     check_outputs(options, legend)
     print(f"{options.image}: {_size(image)} pixels, {known.sum():,} of them labelled")
+    if notes:
+        print(f"Taken as unknown: {' and '.join(notes)}")
 
     estimator = pgvi.ImageSegmenter(model=options.model)
     fitting.fit(options, options.scribbles, estimator, image, labels)
@@ -41,7 +44,7 @@ def run(options: argparse.Namespace) -> None:
     )
     if filled.any():
         fitting.print_error_estimate(estimator, "pixels")
-        places = [f"({x}, {y})" for y, x in estimator.suggest(min(5, filled.sum()))]
+        places = [f"({x}, {y})" for y, x in estimator.suggest(5)]
         print(f"Most worth labelling next, as (x, y): {', '.join(places)}")
     else:
         print("Every pixel was labelled already: only 0 or transparent means unknown")

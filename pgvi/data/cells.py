@@ -20,6 +20,7 @@ MISSING_WORDS = (
 YES_WORDS = ("1", "1.0", "1,0", "+1", "true", "t", "yes", "y", "x", "✓")
 NO_WORDS = ("0", "0.0", "0,0", "false", "f", "no", "n")
 
+_FEW_VALUES = 10
 _SPACES = " \u00a0\u202f'’"
 
 
@@ -103,9 +104,9 @@ def parse_numbers(
             if not np.isinf(numbers := _floats(text)).any():
                 return numbers
     present = ~is_one_of(text, MISSING_WORDS)
-    text = _without_unit(text.str.replace("−", "-", regex=False), present)
+    text = _without_unit(_plain_signs(text), present)
     numeric = matches(text, NUMBER)
-    if numeric.sum() < 0.8 * present.sum():
+    if numeric.sum() < 0.8 * present.sum() and not _are_readings(text[numeric], present):
         true = is_one_of(text, ["true"])
         boolean = (true | is_one_of(text, ["false"]) | ~present).all()
         return np.where(present, true, np.nan) if boolean else None
@@ -130,6 +131,19 @@ def parse_numbers(
     grouping = "," if mark == "." else "."
     plain = text.str.replace(f"[{grouping}{_SPACES}]", "", regex=True).str.replace(",", ".")
     return _floats(plain.where(numeric))
+
+
+def _plain_signs(text: pd.Series) -> pd.Series:
+    """Full-width digits as plain ones, and "−5" and an accountant's "(5)" and "5-" as "-5"."""
+    plain = pyarrow.compute.utf8_normalize(pyarrow.array(text), "NFKC")
+    text = pd.Series(pd.arrays.ArrowStringArray(plain), text.index)
+    return text.str.replace(r"^(?:−(.*)|\((.*\d.*)\)|(.*\d)-)$", r"-\1\2\3", regex=True)
+
+
+def _are_readings(numbers: pd.Series, present: np.ndarray) -> bool:
+    """Whether these are measurements among remarks such as "<0.1", and no codes or categories."""
+    fractions = numbers[matches(numbers, r".*[.,].*")]
+    return bool(len(fractions) > present.sum() / 4 and fractions.nunique() >= _FEW_VALUES)
 
 
 def _floats(text: pd.Series) -> np.ndarray:

@@ -1,12 +1,11 @@
-"""Images, the scribbles drawn over them, and masks in the scribbles' own values or colours."""
+"""Images, and masks in the scribbles' own values or colours."""
 
 import io
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.ndimage
-from jaxtyping import Float32, Int
+from jaxtyping import Float32
 from PIL import Image, ImageOps
 
 from pgvi.data.output import written_whole
@@ -18,15 +17,13 @@ from pgvi.errors import InputError
 Legend = dict[str, Any]
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM")  # none runs another program
-_DEEP = ("I", "I;16", "I;16B", "I;16L", "F")
-_SHIFTS = np.array([16, 8, 0])
-_FEW_BLENDS = 8
+DEEP_MODES = ("I", "I;16", "I;16B", "I;16L", "F")
 
 
 def read_image(path: Path) -> Float32[np.ndarray, "height width channels"]:
     """One or three channels, from 0 to 1 unless the file holds floats."""
-    image = _open(path)
-    if image.mode in _DEEP:
+    image = open_image(path)
+    if image.mode in DEEP_MODES:
         return np.asarray(image, np.float32)[..., None] / (1 if image.mode == "F" else 65535)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
@@ -35,52 +32,7 @@ def read_image(path: Path) -> Float32[np.ndarray, "height width channels"]:
     return (pixels[..., :1] if grey else pixels).astype(np.float32) / 255
 
 
-def read_scribbles(path: Path) -> tuple[Int[np.ndarray, "height width"], Legend]:
-    """The label of each pixel, or -1 where it is 0 or transparent."""
-    image = _open(path)
-    if image.format in ("JPEG", "MPO"):
-        raise InputError(f"{path}: JPEG blurs the scribbles' colours; save them as PNG")
-    legend: Legend = {"mode": image.mode}
-    if image.mode in _DEEP:
-        values = np.nan_to_num(np.asarray(image))
-        if (values % 1).any():
-            raise InputError(f"{path}: scribbles must be whole numbers, one for each class")
-        legend["mode"] = "I;16" if values.max() < 2**16 else "I"
-        return np.where(values > 0, values.astype(np.int32), -1), legend
-
-    rgba = np.asarray(image.convert("RGBA"))
-    colours = sum(rgba[..., c].astype(np.int32) << int(shift) for c, shift in enumerate(_SHIFTS))
-    clear = rgba[..., 3] < 128
-    if image.mode == "P":
-        legend["palette"] = image.getpalette()
-        labels = np.asarray(image, np.int32)
-        # A program that sorts the palette moves the black background away from index 0.
-        blank = colours == 0 if np.mean(colours == 0) > 0.5 > np.mean(labels == 0) else labels == 0
-    else:
-        legend["mode"] = "L" if image.mode in ("1", "L", "LA") else "RGB"
-        labels = np.asarray(rgba[..., 0] if legend["mode"] == "L" else colours, np.int32)
-        blank = labels == 0
-    if (blank & ~clear).sum() < clear.sum() / 4:  # on a clear layer, black is paint
-        blank = clear
-    return _without_soft_edges(np.where(blank | clear, -1, labels)), legend
-
-
-def _without_soft_edges(labels: np.ndarray) -> np.ndarray:
-    """Forget the blends that a soft brush leaves along its strokes: many colours, all thin."""
-    values = np.unique(labels)
-    if len(values) <= _FEW_BLENDS:
-        return labels
-    flat = scipy.ndimage.minimum_filter(labels, 3) == scipy.ndimage.maximum_filter(labels, 3)
-    paints = np.unique(labels[flat & (labels >= 0)])
-    solid = np.isin(labels, paints)
-    blends = ~solid & (labels >= 0)
-    near = scipy.ndimage.maximum_filter(solid, 7)
-    if len(np.unique(labels[blends])) < _FEW_BLENDS or near[blends].mean() < 0.9:
-        return labels
-    return np.where(blends, -1, labels)
-
-
-def _open(path: Path) -> Image.Image:
+def open_image(path: Path) -> Image.Image:
     with decoding(path, "an image"):
         try:
             image = Image.open(path, formats=_FORMATS)
@@ -98,7 +50,7 @@ def _open(path: Path) -> Image.Image:
 def paint(labels: np.ndarray, legend: Legend) -> Image.Image:
     """The picture of (height, width) `labels` in the values or colours that they were read from."""
     if legend["mode"] == "RGB":
-        return Image.fromarray(np.dstack([(labels >> s).astype(np.uint8) for s in _SHIFTS]))
+        return Image.fromarray(np.dstack([(labels >> s).astype(np.uint8) for s in (16, 8, 0)]))
     depth = {"I;16": np.uint16, "I": np.int32}.get(legend["mode"], np.uint8)
     image = Image.fromarray(labels.astype(depth))
     if legend["mode"] == "P":

@@ -51,7 +51,7 @@ def read_tags(table: Table, names: Sequence[str]) -> tuple[scipy.sparse.csr_arra
         for name, marked in is_mark.items()
     )
     if others > 0.1 * filled and not numbers:
-        return _listed_tags(list(texts.values()), f"{table.source}, column {names[0]!r}")
+        return listed_tags(list(texts.values()), f"{table.source}, column {names[0]!r}")
     check_size(table.source, len(names), MAX_TAGS, "tags")
     for name, marked in is_mark.items():
         if not marked.all():
@@ -73,7 +73,8 @@ def _blanked(text: pd.Series) -> pd.Series:
     return text.mask(words, "")
 
 
-def _listed_tags(columns: list[pd.Series], place: str) -> tuple[scipy.sparse.csr_array, list[str]]:
+def listed_tags(columns: list[pd.Series], place: str) -> tuple[scipy.sparse.csr_array, list[str]]:
+    """As `read_tags`, from columns of text that name the tags."""
     codes, distinct = pd.factorize(pd.concat(map(_blanked, columns)))
     lists = _split(list(distinct))
     counts: Counter[str] = Counter()

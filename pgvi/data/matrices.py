@@ -57,7 +57,7 @@ def _read_npz(path: Path) -> dict[str, Any]:
                 # Objects are pickled, and unpickling runs code.
                 variables[name] = np.empty(0) if dtype.hasobject else np.lib.format.read_array(file)
     if {"format", "shape", "data"} <= variables.keys():  # one matrix, from scipy.sparse.save_npz
-        _check_shape(str(path), tuple(variables["shape"].tolist()), sparse=True)
+        _check_shape(str(path), tuple(map(int, variables["shape"])), sparse=True)
         matrix = scipy.sparse.load_npz(path)
         if matrix.format in ("csr", "csc", "bsr"):
             matrix.check_format()  # SciPy's routines trust the indices

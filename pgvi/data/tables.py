@@ -18,6 +18,8 @@ from pgvi.errors import InputError
 _FORMATS = {".xlsx": "xlsx", ".xlsm": "xlsx", ".parquet": "parquet", ".pq": "parquet"}
 _NOT_TABLES = (".xls", ".ods", ".json", ".gz", ".zip", ".npy", ".npz", ".mat", ".arff", ".png")
 _HEAD_ROWS = 50
+_RULE = r"'?[-=_*#~`]{3,}"  # a line drawn across the page
+_UNIT = r"[(\[].{1,20}[)\]]|\D.{0,11}|1/.{1,10}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,9 +45,9 @@ class Table:
     def unit(self) -> str:
         return "line" if self.format == "csv" else "row"
 
-    def lines(self, rows: Sequence[int]) -> list[int]:
+    def lines(self, rows: Sequence[int | np.integer]) -> list[int]:
         """The numbers under which an editor or a spreadsheet shows these data rows."""
-        return self.body.index[self.rows[list(rows)]].tolist()
+        return self.body.index[self.rows[np.array(rows, int)]].tolist()
 
     def place(self, name: str, row: int) -> str:
         return f"{self.source}, {self.unit} {self.lines([row])[0]}, column {name!r}"
@@ -84,7 +86,11 @@ class Table:
         typed = self.format != "csv" and raw.map(lambda cell: isinstance(cell, float)).any()
         mark = "." if typed else self.decimal_mark
         numbers = cells.parse_numbers(cells.as_text(raw), mark, functools.partial(self.place, name))
-        return self.text(name) if numbers is None else pd.Series(numbers)
+        if numbers is None or (
+            (numbers > 2**53).any() and cells.matches(self.text(name), r"\d{16,}|").all()
+        ):  # long codes, which floats would round together
+            return self.text(name)
+        return pd.Series(numbers)
 
     def frame(self, names: Sequence[str], text: Collection[str] = ()) -> pd.DataFrame:
         """The `values` of these columns; those in `text` are not read as numbers."""
@@ -147,6 +153,7 @@ def _read_parquet(path: Path) -> Table:
 def _find_table(grid: pd.DataFrame, source: str, kind: str) -> Table:
     text = [cells.as_text(column) for _, column in grid.items()]
     filled = np.array([~cells.is_one_of(column, ("", "-")) for column in text]).T
+    filled[:, 0] &= filled[:, 1:].any(axis=1) | ~cells.matches(text[0], _RULE)
     if not filled.any():
         raise InputError(f"{source}: there is no table in it")
     lines = np.flatnonzero(filled.any(axis=1))
@@ -157,7 +164,7 @@ def _find_table(grid: pd.DataFrame, source: str, kind: str) -> Table:
     used = np.flatnonzero(filled[start - 1 :].any(axis=0))
     names = {int(position): titles[position] or f"Unnamed: {position}" for position in used}
     lines = _without_footnotes(lines, filled, text[0])
-    rows = lines[header + 1 :] - start
+    rows = lines[header + 1 + _is_row_of_units(head[header + 1 :]) :] - start
     if len(rows) == 0:
         raise InputError(f"{source}: there are no rows under the header")
     table = Table(source, kind, grid.iloc[:start], grid.iloc[start:], _named(names, source), rows)
@@ -199,6 +206,24 @@ def _header_row(head: np.ndarray) -> int:
         if widest and wordy[row] and not wordy[row + 1 :].any():
             return row
     return header
+
+
+def _is_row_of_units(body: np.ndarray) -> bool:
+    """Whether the first of these rows has words, such as "m/s", over the columns of numbers."""
+    text = pd.Series(body.ravel(), dtype=cells.TEXT)
+    numeric, blank, unit = (
+        test.reshape(body.shape)
+        for test in (
+            cells.matches(text, cells.NUMBER),
+            cells.is_one_of(text, (*cells.MISSING_WORDS, "inf", "-inf")),
+            cells.matches(text, _UNIT),
+        )
+    )
+    if len(body) < 3 or numeric[0].any():
+        return False
+    of_numbers = (numeric | blank)[1:].all(axis=0) & numeric[1:].any(axis=0)
+    units = (of_numbers & unit[0] & ~blank[0]).sum()
+    return bool(units >= min(2, max(1, (~blank[0]).sum())))
 
 
 def _named(names: Mapping[int, str], source: str) -> dict[str, int]:

@@ -105,7 +105,7 @@ def read_verdicts(path: Path, rows: int, label_names: Sequence[str]) -> dict[tup
     row, label, verdict = map(table.find, ("row", "label", "verdict"))
     words = table.text(verdict).str.lower()
     lines = np.flatnonzero(~cells.is_one_of(words, cells.MISSING_WORDS))
-    numbers = pd.to_numeric(table.text(row), errors="coerce").to_numpy(float, na_value=np.nan)
+    numbers = pd.to_numeric(table.values(row), errors="coerce").to_numpy(float, na_value=np.nan)
     spellings = table.text(label).to_numpy(object)
     positions = {cells.fold(name): at for at, name in enumerate(label_names)}
     positions |= {name: at for at, name in enumerate(label_names)}

@@ -98,7 +98,7 @@ def _plan_column(name: str, column: pd.Series) -> dict[str, Any]:
     if column.dtype.kind == "c":
         raise InputError(f"column {name!r} holds complex numbers")
     if _is_number(column.dtype):
-        use = _use_of_numbers(name, column.to_numpy(float, na_value=np.nan))
+        use = _use_of_numbers(name, column)
         if use != "category":
             return {"use": use}
     text = _folded(column)
@@ -113,14 +113,14 @@ def _plan_column(name: str, column: pd.Series) -> dict[str, Any]:
     return {"use": "category", "levels": sorted(counts.sort_index().nlargest(MAX_LEVELS).index)}
 
 
-def _use_of_numbers(name: str, cells: np.ndarray) -> str:
-    values = cells[~np.isnan(cells)]
+def _use_of_numbers(name: str, column: pd.Series) -> str:
+    values = column.dropna().to_numpy(float if column.dtype.kind == "f" else np.int64)
     if np.isinf(values).any():
         return "number"  # for encode_columns to refuse, naming the row
     if len(values) == 0 or values.min() == values.max():
-        return "category" if 0 < len(values) < len(cells) else "constant"  # a mark, or a blank
+        return "category" if 0 < len(values) < len(column) else "constant"  # a mark, or a blank
     if _ID_NAME.fullmatch(name) and (values == values.round()).all():
-        distinct = len(np.unique(values))
+        distinct = column.nunique()
         if distinct == len(values):
             return "id"
         if not name.lower().endswith("index"):  # a heat index is a measurement
@@ -136,7 +136,7 @@ def _use_of_numbers(name: str, cells: np.ndarray) -> str:
 
 def _folded(column: pd.Series) -> pd.Series:
     codes, distinct = pd.factorize(as_text(column))
-    return pd.Series(np.array([fold(text) for text in distinct], dtype=object)[codes])
+    return pd.Series(np.array([fold(text).rstrip(".") for text in distinct], dtype=object)[codes])
 
 
 def _numbers(column: pd.Series, name: str) -> np.ndarray:

@@ -11,7 +11,7 @@ RANDOM = np.random.default_rng(0)
 FRAME = pd.DataFrame(
     {
         "counter": np.arange(5, 25),
-        "photo_id": RANDOM.permutation(20) * 7,
+        "photo_id": RANDOM.permutation(20) * 7 + 10**18,
         "file": [f"img{n}.png" for n in range(20)],
         "day": ["31.01.2024", "1 Feb 2024"] * 10,
         "when": pd.date_range("2024-01-01", periods=20),

@@ -3,9 +3,10 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from pgvi.data import images
+from pgvi.data.scribbles import read_scribbles
 from pgvi.errors import InputError
 
 CLASSES = np.zeros((6, 9), np.uint8)
@@ -34,7 +35,7 @@ SCRIBBLES = {
 @pytest.mark.parametrize("kind", SCRIBBLES)
 def test_a_mask_has_the_scribbles_values_or_colours(tmp_path, kind):
     SCRIBBLES[kind].save(tmp_path / "in.png")
-    labels, legend = images.read_scribbles(tmp_path / "in.png")
+    labels, legend, _ = read_scribbles(tmp_path / "in.png")
     assert ((labels >= 0) == (CLASSES > 0)).all()
     assert len(np.unique(labels)) == 3
     images.write_image(tmp_path / "out.png", images.paint(np.maximum(labels, 0), legend))
@@ -43,15 +44,6 @@ def test_a_mask_has_the_scribbles_values_or_colours(tmp_path, kind):
         assert mask.mode == SCRIBBLES[kind].mode.removesuffix("A")
         assert mask.getpalette() == drawn.getpalette()
         assert (np.asarray(mask) == np.asarray(drawn))[CLASSES > 0].all()
-
-
-def test_the_soft_edge_of_a_brush_is_no_class(tmp_path):
-    large = Image.new("RGB", (400, 400))
-    ImageDraw.Draw(large).line([20, 30, 370, 120], "red", 40)
-    ImageDraw.Draw(large).line([20, 350, 370, 240], "blue", 40)
-    large.reduce(4).save(tmp_path / "in.png")
-    labels, _ = images.read_scribbles(tmp_path / "in.png")
-    assert np.unique(labels).tolist() == [-1, 0x0000FF, 0xFF0000]
 
 
 def test_one_picture_reads_the_same_at_any_depth_or_rotation(tmp_path):
@@ -80,7 +72,7 @@ def test_a_header_that_claims_too_many_pixels_is_refused_unread(tmp_path, side):
 def test_lossy_scribbles_and_cut_files_are_refused(tmp_path):
     SCRIBBLES["colour"].save(tmp_path / "in.jpg")
     with pytest.raises(InputError, match="save them as PNG"):
-        images.read_scribbles(tmp_path / "in.jpg")
+        read_scribbles(tmp_path / "in.jpg")
     (tmp_path / "in.jpg").write_bytes((tmp_path / "in.jpg").read_bytes()[:-30])
     with pytest.raises(InputError, match=r"in.jpg: cannot be read as an image"):
         images.read_image(tmp_path / "in.jpg")

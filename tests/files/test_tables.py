@@ -31,6 +31,11 @@ SPELLINGS = {
     "minus sign": CLEAN.replace("-", "−").encode(),
     "units": CLEAN.replace("1200", "1200 g").replace("3.5", "3.5 g").replace("7", "7 g").encode(),
     "prices": CLEAN.replace("1200", '"$1,200"').replace("3.5", "$3.5").replace("7", "$7").encode(),
+    "brackets": CLEAN.replace("-2.25", "(2.25)").encode(),
+    "trailing minus": CLEAN.replace("-2.25", "2.25-").encode(),
+    "full-width digits": CLEAN.replace("1.5", "１．５").encode(),
+    "row of units": CLEAN.replace("tags\n", "tags\nm/s²,[g],,\n").encode(),
+    "ruled off": CLEAN.replace("tags\n", "tags\n-----\n").encode() + b"=====\n",
     "spaces": CLEAN.replace(",", ", ").encode(),
     "trailing separator": CLEAN.replace("\n", ",\n").encode(),
     "R write.csv": '"","x","weight","site","tags"\n"1",1.5,1200,"Zürich","cat|dog"\n'
@@ -98,6 +103,8 @@ def test_an_amended_table_keeps_its_title_dialect_and_cells(table_of, tmp_path):
         ("x,x\n1,2\n", "more than one column is named 'x'"),
         ("x,y\n" + "1,2\n" * 5 + "\nabout 3,2\n", "line 8, column 'x': 'about 3'"),
         ("x,y\n" + "1,2\n" * 5 + "inf,2\n", "line 7, column 'x': 'inf' is not a finite"),
+        ("x,y\n" + "".join(f"{n}.5,1\n<0.1,2\n" for n in range(12)), "line 3, column 'x': '<0.1'"),
+        ("x,y\nerror,a\n" + "1,b\n" * 5, "line 2, column 'x': 'error'"),
         ("x,y\n" + "1,2\n" * 99 + "1,2,3\n", "line 101.*no column name"),
         ('x,y\n1,2\n3,"4\n5,6\n', "line 3: a stray quote"),
         ('x,y\n"1,234",2\n"5,678",3\n', "line 2.*decimals or thousands"),
@@ -186,10 +193,17 @@ def test_classes_and_unknown_labels(table_of, cells, names, codes):
     assert (found[0].tolist(), found[1]) == (codes, names)
 
 
+def test_long_codes_are_not_rounded(table_of):
+    codes = [str(10**18 + n) for n in range(3)]
+    assert table_of("x,y\n" + ",1\n".join([*codes, ""])).values("x").tolist() == codes
+
+
 def test_verdicts(tmp_path):
     path = tmp_path / "checked.csv"
     path.write_text("Row;Label;probability;Verdict\n0;'=1+1;0,1;No\n2;Dog;0,2;TRUE\n1;dog;0,3;\n")
     assert read_verdicts(path, 3, ["=1+1", "dog"]) == {(0, 0): 0, (2, 1): 1}
+    path.write_text('row,label,probability,verdict\n"1,200",dog,0.5,yes\n')
+    assert read_verdicts(path, 2000, ["dog"]) == {(1200, 0): 1}
     faults = {
         "0,dog,maybe": "no verdict",
         "3,dog,no": "0 to 2",

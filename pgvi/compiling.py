@@ -1,4 +1,4 @@
-"""A `jax.jit` for programs that take longer to compile than to run."""
+"""`jax.jit` with XLA's options for a CPU: to compile sooner, or to run faster."""
 
 import functools
 from collections.abc import Callable
@@ -6,8 +6,15 @@ from typing import Any
 
 import jax
 
-# On a CPU: fewer LLVM passes, and XLA's older code generator while it has one.
-_HASTY_OPTIONS = {"xla_backend_optimization_level": 1, "xla_cpu_use_fusion_emitters": False}
+Options = tuple[tuple[str, int | bool], ...]
+
+# Fewer LLVM passes, and XLA's older code generator while it has one.
+_HASTY: Options = (("xla_backend_optimization_level", 1), ("xla_cpu_use_fusion_emitters", False))
+# The widest vectors, and an order of operations that reuses buffers while they are in the cache.
+_THOROUGH: Options = (
+    ("xla_cpu_prefer_vector_width", 512),
+    ("xla_cpu_enable_concurrency_optimized_scheduler", False),
+)
 
 
 class HastyJit:
@@ -24,7 +31,12 @@ class HastyJit:
 
     @functools.cached_property
     def _hasty(self) -> Callable[..., Any]:
-        return self._jit(compiler_options=_known_options())
+        return self._jit(compiler_options=_known(_HASTY))
+
+    @functools.cached_property
+    def thorough(self) -> Callable[..., Any]:
+        """The same function compiled to run as fast as it can. It cannot be traced."""
+        return self._jit(compiler_options=_known(_THOROUGH))
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
         traced = any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves((arguments, named)))
@@ -37,10 +49,10 @@ def hasty_jit(**options: Any) -> Callable[[Callable[..., Any]], HastyJit]:
 
 
 @functools.cache
-def _known_options() -> dict[str, Any]:
+def _known(options: Options) -> dict[str, Any]:
     """XLA's options come and go between releases, and an unknown one is an error."""
     known: dict[str, Any] = {}
-    for name, value in _HASTY_OPTIONS.items() if jax.default_backend() == "cpu" else ():
+    for name, value in options if jax.default_backend() == "cpu" else ():
         try:
             jax.jit(lambda: (), compiler_options={name: value}).lower().compile()
         except (jax.errors.JaxRuntimeError, ValueError):

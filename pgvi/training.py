@@ -221,7 +221,7 @@ class _Trainer:
             inputs = self._read(done % self.pieces) if done % self.pieces else self.first_inputs
             target = min(done + self.stride, last)
             batch_mesh = None if mapped else self.mesh
-            advance = _advance if self.problem.hasty else _advance.plain
+            advance = _advance if self.problem.hasty else _advance.thorough
             state = advance(self.problem, batch_mesh, mapped, state, hyper, inputs, target)
             bar.update(len(runs) * (target // self.pieces - done // self.pieces))
             done, finished = self._position(state, last)

@@ -63,8 +63,10 @@ def test_a_killed_run_goes_on_from_its_checkpoint(launch, tmp_path, monkeypatch)
     process.kill()
     assert process.wait() != 0
 
-    calls, advance = [], training._advance.plain
-    monkeypatch.setattr(training._advance, "plain", lambda *a: calls.append(a[-1]) or advance(*a))
+    calls, advance = [], training._advance.thorough
+    monkeypatch.setattr(
+        training._advance, "thorough", lambda *a: calls.append(a[-1]) or advance(*a)
+    )
     unbroken, unbroken_calls = train_pard.train(sweep=False, epochs=400), len(calls)
     calls.clear()
     with pgvi.resumable(tmp_path / "checkpoints"):

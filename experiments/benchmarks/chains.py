@@ -58,7 +58,7 @@ def _chain(steps: int, classes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray
     transitions = 0.9 * np.eye(classes) + 0.1 * rng.dirichlet(np.ones(classes), classes)
     log_evidence = rng.random((steps, classes), np.float32)
     log_evidence *= -3
-    return np.full(classes, 1 / classes, np.float32), np.float32(transitions), log_evidence
+    return np.full(classes, 1 / classes, np.float32), transitions.astype(np.float32), log_evidence
 
 
 def _smoothing(smoother: Callable[..., Any], steps: int, classes: int) -> Callable[[], Any]:

@@ -65,10 +65,10 @@ def pomegranate(task: Task) -> Labels:
     model = DenseHMM(states, edges, even, even, max_iter=_EM_ITERATIONS, check_data=False)
 
     cuts = np.cumsum([len(one) for one in labels])[:-1]
-    priors = np.where(known[:, None] < 0, even, known[:, None] == present)
+    allowed = np.where(known[:, None] < 0, even, known[:, None] == present)
     inputs, priors = (
         [torch.from_numpy(part)[None] for part in np.split(array, cuts)]
-        for array in (standard, priors)
+        for array in (standard, allowed)
     )
     model.fit(inputs, priors=priors)
     pairs = zip(inputs, priors, strict=True)

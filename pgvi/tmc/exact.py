@@ -23,6 +23,7 @@ from pgvi.tmc.factors import (
 from pgvi.tmc.model import Model
 from pgvi.tmc.sampling import recall, with_last
 from pgvi.tmc.smoothing import fix_known
+from pgvi.tmc.transitions import Switches
 
 # Bounds the memory of the networks' hidden layers.
 _EVALUATIONS_AT_ONCE = 2**14
@@ -32,7 +33,7 @@ class Chain(NamedTuple):
     """The arguments of `smooth`, `log_likelihood` and `best_path`."""
 
     log_initial: Array
-    log_transitions: Array
+    log_transitions: Array | Switches
     log_evidence: Array
 
 

@@ -79,7 +79,7 @@ def training_data(model: Model, signals: Any, labels: Any, window: int = 64) -> 
     if window < 2:
         raise InputError(f"a window needs at least 2 steps, not {window}")
     windows = tile(as_sequences(model, signals, labels), window)
-    mean, scale = np.float32([_units(channel) for channel in windows.signal.T]).T
+    mean, scale = np.array([_units(channel) for channel in windows.signal.T], np.float32).T
     return {"windows": windows, "units": training.Whole((mean, scale))}
 
 
@@ -99,7 +99,7 @@ def fit(
     window: int = 64,
     batch_size: int = 64,
     progress: str | bool = False,
-    **hyper: float | int,
+    **hyper: int | float,
 ) -> training.Fit:
     """Train `model` on partly labelled sequences.
 
@@ -124,7 +124,7 @@ def fit(
     data = training_data(model, signals, labels, window)
     windows, problem = data["windows"], Problem(model=model, batch_size=batch_size)
     per_epoch = training.steps_per_epoch(len(windows.length), batch_size)
-    hyper = defaults | {name: float(value) for name, value in hyper.items()}
+    settings = defaults | {name: float(value) for name, value in hyper.items()}
 
     def train(params: Params, windows: Windows, share: float, key: int, hyper: Any) -> training.Fit:
         epochs = math.ceil(share * updates / per_epoch)
@@ -133,7 +133,9 @@ def fit(
         return training.fit(problem, data, key, hyper, epochs=epochs, progress=progress)
 
     hidden_share = 1 - np.count_nonzero(windows.labels >= 0) / int(windows.length.sum())
-    lighter = {"latent_kl": hyper["latent_kl"] * max(float(hidden_share), _LIGHTEST_LATENT_KL)}
+    lighter = settings | {
+        "latent_kl": settings["latent_kl"] * max(float(hidden_share), _LIGHTEST_LATENT_KL)
+    }
     params = _init_hastily(model, jax.random.key(seed), *data["units"].value)
-    anchored = train(params, only_where_known(windows), _ANCHORING_SHARE, 2 * seed, hyper | lighter)
-    return train(anchored.params, windows, 1 - _ANCHORING_SHARE, 2 * seed + 1, hyper)
+    anchored = train(params, only_where_known(windows), _ANCHORING_SHARE, 2 * seed, lighter)
+    return train(anchored.params, windows, 1 - _ANCHORING_SHARE, 2 * seed + 1, settings)

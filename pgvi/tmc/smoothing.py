@@ -20,8 +20,10 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from pgvi.errors import InputError
 from pgvi.tmc.loops import fold, fused_scan, log_total
-from pgvi.tmc.messages import parallel_messages, serial_messages, split_constant
+from pgvi.tmc.messages import messages_along, split_constant
 from pgvi.tmc.transitions import Matrix, Switches
+
+_LONG_CHAIN = 1024
 
 Transitions = (
     Float[Array, "classes classes"] | Float[Array, "pairs classes classes *#chains"] | Switches
@@ -76,19 +78,20 @@ def smooth(
     log_transitions: Transitions,
     log_evidence: Float[Array, "steps classes *chains"],
     *,
-    parallel: bool = False,
+    parallel: bool | None = None,
 ) -> Smoothed:
     """The log-likelihood and p(y[t] | all evidence), differentiable in every argument.
 
-    `parallel` does `classes` times the work in a depth of log(steps), which suits one long
-    sequence on a GPU. Under `jit`, what the caller leaves unused is not computed.
+    `parallel` does `classes` + 1 times the work in a depth of log(steps), and is the default for a
+    long chain on an accelerator. Under `jit`, what the caller leaves unused is not computed.
     """
     first, transitions = _prepare(log_initial, log_transitions, log_evidence)
     past, constant, future = first[None], jnp.zeros_like(first[0]), jnp.zeros_like(first)[None]
     if len(log_evidence) > 1:
-        messages = parallel_messages if parallel else serial_messages
-        past, constant = messages(first, transitions, log_evidence, False)
-        future, _ = messages(future[0], transitions.reversed(), log_evidence, True)
+        if parallel is None:
+            parallel = jax.default_backend() != "cpu" and len(log_evidence) >= _LONG_CHAIN
+        past, constant = messages_along(first, transitions, log_evidence, False, parallel)
+        future, _ = messages_along(future[0], transitions.reversed(), log_evidence, True, parallel)
     joint = past + future + log_evidence
     # Without the first shift, large evidence would round the normaliser away.
     joint -= fold(jnp.maximum, jax.lax.stop_gradient(joint), 1)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, Real
 
 from pgvi.tmc.loops import fold
 
@@ -31,7 +31,7 @@ def from_log(logarithm: Float[Array, "..."]) -> Wide:
     return Wide(jnp.exp2(bits - whole), whole.astype(f"int{jnp.finfo(bits.dtype).bits}"))
 
 
-def exponent_to_log(exponent: Int[Array, "*shape"], dtype: Any) -> Float[Array, "*shape"]:
+def exponent_to_log(exponent: Real[Array, "*shape"], dtype: Any) -> Float[Array, "*shape"]:
     return jnp.where(exponent > _ZERO_EXPONENT // 2, exponent.astype(dtype) * math.log(2), -jnp.inf)
 
 

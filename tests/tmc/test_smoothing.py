@@ -112,18 +112,40 @@ def test_a_million_steps_with_hard_zeros_agree_with_hmmlearn():
     assert np.mean(np.asarray(best_path(*chain)) == peer.predict(symbols)) > 0.999
 
 
-def test_trailing_axes_vmap_and_the_parallel_form_agree():
+@pytest.mark.parametrize(("steps", "parallel"), [(5003, True), (2**19 + 5, False)])
+def test_blocks_remember_a_class_that_is_hopeless_for_long(steps, parallel):
+    stay = np.float32(np.where(np.eye(2), 0, -np.inf))
+    evidence = np.zeros((steps, 2), np.float32)
+    evidence[: steps // 2, 1] = -3
+    labels = np.full(steps, -1)
+    labels[-1] = 1
+    smoothed = smooth(np.zeros(2), stay, fix_known(evidence, labels), parallel=parallel)
+    assert smoothed.log_likelihood == pytest.approx(-3 * (steps // 2), rel=1e-5)
+    assert np.all(np.exp(smoothed.log_probabilities) == [0, 1])
+    labels[steps // 3] = 0
+    smoothed = smooth(np.zeros(2), stay, fix_known(evidence, labels), parallel=parallel)
+    assert smoothed.log_likelihood == -np.inf
+
+
+def test_the_parallel_form_agrees_with_the_serial_one_on_a_long_chain_with_hard_zeros():
+    rng = np.random.default_rng(2)
+    transitions = np.where(np.eye(3, k=1)[..., None], -np.inf, rng.normal(size=(4999, 3, 3, 2)))
+    labels = np.where(rng.random((5000, 2)) < 0.05, 0, -1)
+    chain = rng.normal(size=3), transitions, fix_known(3 * rng.normal(size=(5000, 3, 2)), labels)
+    serial, parallel = (smooth(*chain, parallel=flag) for flag in (False, True))
+    np.testing.assert_allclose(parallel.log_likelihood, serial.log_likelihood, rtol=1e-6)
+    np.testing.assert_allclose(parallel.log_probabilities, serial.log_probabilities, atol=1e-4)
+
+
+def test_trailing_axes_agree_with_vmap():
     rng = np.random.default_rng(1)
     labels = np.where(rng.random((300, 40)) < 0.1, rng.integers(0, 12, (300, 40)), -1)
     evidence = fix_known(rng.normal(size=(300, 12, 40)), labels)
     initial, transitions = rng.normal(size=12), rng.normal(size=(299, 12, 12, 40))
     trailing = smooth(initial, transitions, evidence)
     mapped = jax.vmap(smooth, (None, -1, -1), -1)(initial, transitions, evidence)
-    parallel = smooth(initial, transitions[..., 7], evidence[..., 7], parallel=True)
-    for found, part in [(mapped, slice(None)), (parallel, 7)]:
-        np.testing.assert_allclose(found.log_likelihood, trailing.log_likelihood[part], rtol=1e-5)
-        expected = trailing.log_probabilities[..., part]
-        np.testing.assert_allclose(found.log_probabilities, expected, atol=1e-4)
+    np.testing.assert_allclose(mapped.log_likelihood, trailing.log_likelihood, rtol=1e-5)
+    np.testing.assert_allclose(mapped.log_probabilities, trailing.log_probabilities, atol=1e-4)
     assert np.array_equal(trailing.log_probabilities.argmax(1)[labels >= 0], labels[labels >= 0])
 
 

@@ -1,8 +1,9 @@
 """The default method: variational EM in up to three rounds, each cross-fitted.
 
 1. Take the tags at their word, and read the noise off the held-out logits.
-2. If there is noise, train again under it. This gives each tag's probability.
-3. If some labels are verified, correct those probabilities, and train the predictor on them.
+2. If there is noise, train again under it. This gives each tag's probability, which any verified
+   labels then correct.
+3. Train the predictor on those probabilities, which also draw on each row's other tags.
 """
 
 from typing import Any, NamedTuple
@@ -58,27 +59,23 @@ def clean(
         seed, bar = int(rng.integers(2**31)), progress and title
         return crossfit.train(members, start, rows, known, noise, prevalence, seed, progress=bar)
 
-    fit = train("learning the tags", Noise(), _without_values(known), frequency)
+    fit = train("learning the tags", Noise(), known * 0, frequency)
     noise = rates.from_anchors(kind, judge.logits(fit.params), judge.tags, tags_per_row)
-    rates.DEBUG.update(e1=fit.best_epoch, e2=0, e3=0)
-    if known.nnz and X["teach"]:
+    if known.nnz:
         judge.learn(fit.params, noise)
         noise = rates.from_beliefs(kind, judge.belief, judge.tags)
     prevalence = rates.prevalence(noise, frequency)
     errors = np.sum((1 - prevalence) * noise.false_rate + prevalence * noise.miss_rate)
-    if errors > _NEARLY_CLEAN * frequency.sum():
-        if X["warm"]:
-            start = {name: part for name, part in fit.params.items() if name != "bias"}
+    noisy = errors > _NEARLY_CLEAN * frequency.sum()
+    if noisy:
         fit = train("separating the noise", noise, known, prevalence)
-        rates.DEBUG.update(e2=fit.best_epoch)
     judge.learn(fit.params, noise)
     posterior, suggestions = judge.all_rows(fit.params)
     noise = rates.from_beliefs(kind, judge.belief, judge.tags)
-    if known.nnz:
+    if known.nnz or noisy:
         beliefs = posterior.copy()
         beliefs.data += 1
-        fit = train("learning the verdicts", noise, beliefs, posterior.sum(0) / count)
-        rates.DEBUG.update(e3=fit.best_epoch)
+        fit = train("learning the labels", noise, beliefs, posterior.sum(0) / count)
         logits = judge.logits(fit.params)
         calibration = rates.calibrate(Noise(), judge.belief, logits)
     else:
@@ -92,9 +89,6 @@ def clean(
     return Cleaned(
         fit.params, slope, bias, float(threshold), noise, posterior, suggestions, fit.history
     )
-
-
-X = {"teach": 1, "warm": 0}
 
 
 class _Judge:
@@ -116,6 +110,7 @@ class _Judge:
         self.sample = np.sort(rng.permutation(count)[:most])
         self.verified = np.sort(rng.permutation(np.flatnonzero(np.diff(known.indptr)))[:most])
         self.tags = rows.tags[self.sample].toarray()
+        self.mean_count = np.float32(rows.tags.nnz / count)
         self.companions = Companions.count(rows.tags)
         few = max(64, _SAMPLE_CELLS // np.prod(rows.features.shape[1:]))
         few = _SUGGESTION_POOL if scipy.sparse.issparse(rows.features) else few
@@ -129,7 +124,7 @@ class _Judge:
         """Fit the calibration and the corrections, and set `belief` for the sample."""
         self.noise = noise._make(map(np.float32, noise))
         self.shift, self.corrections = 0.0, {}
-        support = self.companions.support(self.tags)
+        support = self._support(self.tags)
         self.calibration = rates.calibrate(noise, self.tags, self.logits(params), support)
         design = self._design(params, self.sample)
         if self.tags_per_row is not None:
@@ -175,13 +170,13 @@ class _Judge:
         doubt = np.maximum(belief * (1 - belief), 0.1 * tags * self.kind.false_tags)
         verified = self.known[pool].toarray() > 0
         correction = self.corrections.get(self.kind.false_tags)
-        variances = correction.variances if correction else np.float32(0.5)
+        variances = correction.variances if correction else np.full(1, 0.5, np.float32)
         count = _PLANNED_SUGGESTIONS
         return pool[verdicts.most_informative(design, variances, doubt, verified, count)]
 
     def _design(self, params: Params, chosen: np.ndarray, whole: bool = True) -> verdicts.Design:
         tags = self.rows.tags[chosen].toarray()
-        support = self.companions.support(tags)
+        support = self._support(tags)
         held_out = crossfit.held_out_logits(self.members, params, self.rows, chosen)
         prior = self.calibration(held_out, support)
         logits = np.asarray(posterior_logits(self.noise, prior, tags)).clip(-12, 12)
@@ -192,7 +187,8 @@ class _Judge:
         covariates = [support, *self.companions.dragging(tags), prior - rivals, count + 0 * prior]
         blocks = crossfit.blocks(len(chosen), self.members, self.rows.features)
         features = [self.summaries[1](self.rows.features[chosen[block]]) for block in blocks]
-        groups = [self.summaries[0](tags), np.concatenate(features)]
+        of_tags = np.column_stack([self.summaries[0](tags), count - np.log1p(self.mean_count)])
+        groups = [of_tags, np.concatenate(features), self.summaries[0](sigmoid(held_out))]
         return verdicts.Design(logits + np.float32(self.shift), covariates, groups)
 
     def _belief(self, design: verdicts.Design, chosen: np.ndarray, observed: bool = True) -> Any:
@@ -202,12 +198,11 @@ class _Judge:
         belief = np.where(self._doubtful(tags), sigmoid(logits), tags)
         return observe(belief, self.known[chosen].toarray()) if observed else belief
 
+    def _support(self, tags: np.ndarray) -> np.ndarray:
+        return self.companions.support(tags) * self.kind.several_tags
+
     def _doubtful(self, tags: np.ndarray) -> np.ndarray:
         return (tags & self.kind.false_tags) | (~tags & self.kind.missing_tags)
-
-
-def _without_values(known: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
-    return known * 0
 
 
 def _shift_to_total(logits: np.ndarray, total: Any) -> float:

@@ -25,6 +25,7 @@ _BLOCK_CELLS = 1 << 18
 _VALIDATION_CELLS = 1 << 21
 _VALIDATION_ROWS = 8192
 _MOST_EPOCHS = 60
+_DECAY_HALF_LIFE_EPOCHS = 8
 _ROWS_TO_VISIT = 1_500_000
 # The score is rounded down to steps of this share, so that a run stops once it only creeps.
 _SCORE_STEP = 3e-4
@@ -126,11 +127,11 @@ def train(
     settings = Settings(
         noise=noise._make(np.broadcast_to(x, labels) if i < 2 else x for i, x in enumerate(noise)),
         base_logits=np.log(prevalence / (1 - prevalence)),
-        learning_rate=T["lr"] * (batch_size / 256) ** 0.25 if built_in else 3e-3,
+        learning_rate=0.02 * (batch_size / 256) ** 0.25 if built_in else 3e-3,
         dropout=_dropout(rows.features),
-        decay=min(T["cap"], T["wd"] * batch_size**0.5 / count) if built_in else 0.05,
-        decay_half_life=T["half"] * steps,
-        averaging=T["ema"] if built_in else 0.1,
+        decay=min(3.0, 420 * batch_size**0.5 / count) if built_in else 0.05,
+        decay_half_life=_DECAY_HALF_LIFE_EPOCHS * steps,
+        averaging=0.04 if built_in else 0.1,
         score_step=_SCORE_STEP * entropy,
     )
     matrices = (rows.tags, known)
@@ -139,22 +140,19 @@ def train(
     data = (rows.features, *matrices, rows.fold)
     start = {"bias": np.zeros((members.count, 1, labels), np.float32), **start}
     fit = training.fit(
-        CrossFit(members=members, batch_size=batch_size),
+        CrossFit(members=members, batch_size=batch_size, hasty=built_in and count < 50_000),
         (*data, training.Whole(start)),
         seed,
         jax.tree.map(np.float32, settings),
         epochs=min(_MOST_EPOCHS, max(1, _ROWS_TO_VISIT // count)),
         validation=_validation(data, built_in),
-        patience=T["pat"] if built_in else max(3, math.ceil(100 / steps)),
+        patience=2 if built_in else max(3, math.ceil(100 / steps)),
         progress=progress,
     )
     params = fit.params[1]
     return fit._replace(
         params={**params, "bias": params["bias"] + np.float32(settings.base_logits)}
     )
-
-
-T = {"lr": 0.02, "cap": 3.0, "wd": 420.0, "half": 8.0, "ema": 0.04, "pat": 2, "sd": 0.3, "dd": 0.1}
 
 
 def member_logits(
@@ -208,7 +206,7 @@ def _dropout(features: Any) -> float:
     """Sparse features are mostly redundant hints; in a narrow table each may be essential."""
     if features.shape[1] < 32:
         return 0.0
-    return T["sd"] if scipy.sparse.issparse(features) else T["dd"]
+    return 0.4 if scipy.sparse.issparse(features) else 0.1
 
 
 def _toward(state: Params, new_state: Params) -> Any:

@@ -4,7 +4,7 @@ Tags alone identify noise only through anchors: cells where the predictor is sur
 cells that are surely false are false, and the gaps among those that are surely true are misses.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -21,18 +21,24 @@ class Kind(NamedTuple):
     false_tags: bool
     missing_tags: bool
     least_missing: float = 0.0
+    several_tags: bool = True
+    # Past this rate on the anchors, noise is believed without other evidence.
+    plain_false_rate: float = 0.4
 
 
 KINDS = {
     "false": Kind(True, False),
     "missing": Kind(False, True, 0.05),
-    "single": Kind(False, True, 1 / 3),
-    "two-sided": Kind(True, True, 0.02),
+    "single": Kind(False, True, 1 / 3, several_tags=False),
+    "two-sided": Kind(True, True, 0.02, plain_false_rate=0.2),
 }
 
-_ANCHOR_SHARE = 0.2
-# Anchors are not pure: a label is taken to be true on them at this share of its usual rate.
-_ANCHOR_IMPURITY = 0.15
+_ANCHOR_SHARE = 0.3  # of a label's untagged share of rows
+_IMPURITY_GAIN = 2.5
+# Relative errors of a label's gap: as the predictor has it, and as finally estimated.
+_PREDICTED_GAP_ERROR, _GAP_ERROR = 0.45, 0.22
+# Too high a false rate does more harm than too low a one, so it is lowered by this many errors.
+_CAUTION = 0.4
 _LEAST_FALSE_SHARE = 0.02
 _MOST_MISSING = 0.8
 # Nats by which false tags must explain the held-out tags better than no noise, to be half believed.
@@ -87,32 +93,22 @@ def calibrate(noise: Noise, tags: np.ndarray, *covariates: np.ndarray) -> Calibr
 def from_anchors(kind: Kind, logits: Cells, tags: Tags, tags_per_row: float | None) -> Noise:
     """The noise that the held-out logits of a predictor of the tags point to."""
     frequency = tags.mean(0)
-    anchors = logits <= np.quantile(logits, _ANCHOR_SHARE, axis=0)
-    false_rate, miss_rate = np.zeros_like(frequency), 0.0
+    false_rate, miss_rate, true_share = np.zeros_like(frequency), 0.0, 1.0
     if kind.false_tags:
-        false_rate = _false_rates(tags, anchors)
+        false_rate, true_share = _false_rates(logits, tags)
         if tags_per_row is None or kind.missing_tags:
             with_noise = calibrate(Noise(0.6 * false_rate), tags, logits).log_likelihood
             evidence = with_noise - calibrate(Noise(), tags, logits).log_likelihood
-            DEBUG.update(evidence=evidence, anchor=false_rate.mean())
-            false_rate *= sigmoid(np.float64(2 * (evidence - _EVIDENCE_FOR_NOISE)))
+            plain = false_rate.mean() - kind.plain_false_rate
+            false_rate *= sigmoid(np.maximum(2 * (evidence - _EVIDENCE_FOR_NOISE), [30 * plain]))
         least = _LEAST_FALSE_SHARE * np.minimum(frequency.mean(), 4 * frequency)
         false_rate = np.maximum(false_rate, least)
     if kind.missing_tags:
-        miss_rate = max(_miss_rate(logits, tags), kind.least_missing)
+        miss_rate = max(min(_miss_rate(logits, tags), _most_missing(tags)), kind.least_missing)
     noise = _consistent(Noise(false_rate, miss_rate), frequency)
     if tags_per_row is not None:
         noise = _with_count(kind, noise, frequency, tags_per_row)
-    # Where m rises by one, this many more of the row's tags are false.
-    count = tags.sum(1)
-    on_anchors = np.broadcast_to(count[:, None], tags.shape)[anchors]
-    deviation = on_anchors - on_anchors.mean()
-    rise = deviation @ tags[anchors] / (deviation @ deviation + 1)
-    share = 1 - rise * (tags.shape[1] - prevalence(noise, frequency).sum())
-    return _with_competition(noise, frequency, float(np.clip(share, 0, 1)))
-
-
-DEBUG: dict[str, Any] = {}
+    return _with_competition(noise, frequency, true_share)
 
 
 def from_beliefs(kind: Kind, belief: Cells, tags: Tags) -> Noise:
@@ -136,19 +132,58 @@ def prevalence(noise: Noise, frequency: np.ndarray) -> np.ndarray:
     return np.clip((frequency - noise.false_rate) / (1 - noise.false_rate - noise.miss_rate), 0, 1)
 
 
-def _false_rates(tags: Tags, anchors: Tags) -> np.ndarray:
-    """Each label's rate of tags on its anchors, drawn toward the common rate as chance warrants."""
-    frequency, size = tags.mean(0), anchors.sum(0)
-    varying = (frequency > 0) & (frequency < 1)
+def _false_rates(logits: Cells, tags: Tags) -> tuple[np.ndarray, float]:
+    """Each label's rate of false tags, and how many true tags each further tag in a row adds."""
+    rates, varying = np.zeros(tags.shape[1]), tags.any(0) & ~tags.all(0)
     if not varying.any():
-        return np.zeros_like(frequency)
-    on_anchors = (tags & anchors).sum(0) / size
-    impurity = np.maximum(frequency - on_anchors, 0) * _ANCHOR_IMPURITY / (1 - _ANCHOR_IMPURITY)
-    rates = on_anchors - impurity
-    error = (on_anchors * (1 - on_anchors) + 1 / size) / size + impurity**2
-    common = np.average(rates[varying], weights=1 / (error[varying] + np.median(error[varying])))
-    between = max(np.mean((rates - common) ** 2 - error, where=varying), 0)
-    return varying * np.maximum(common + (rates - common) * between / (between + error), 0)
+        return rates, 1.0
+    counts = np.broadcast_to(tags.sum(1, keepdims=True), (len(tags), varying.sum()))
+    logits, tags = logits[:, varying], tags[:, varying]
+    frequency, chances = tags.mean(0), sigmoid(logits)
+    sizes = np.ceil(_ANCHOR_SHARE * (1 - frequency) * len(tags)).astype(int)
+    ordered, labels = np.sort(logits, axis=0), np.arange(len(sizes))
+    anchors, wider = (logits <= ordered[size - 1, labels] for size in (sizes, 2 * sizes))
+
+    def gap(values: np.ndarray, cells: Tags) -> np.ndarray:
+        # Anchors lie mostly in rows with few tags, which may have fewer false ones too.
+        usual = (counts.mean() + 1e-3) / (counts.mean(where=cells) + 1e-3)
+        return values.mean(0) - usual * values.mean(0, where=cells)
+
+    # How much oftener a label is tagged than on its anchors: as counted, and as predicted.
+    counted, predicted = gap(tags, anchors), np.maximum(gap(chances, anchors), 1e-6)
+    predicted *= max(counted.mean(), 1e-6) / predicted.mean()
+    on_anchors = tags.mean(0, where=anchors)
+    chance = (on_anchors * (1 - on_anchors) + 1 / sizes) / sizes
+    trust = 1 / (1 + chance / (_PREDICTED_GAP_ERROR * np.maximum(predicted, predicted.mean())) ** 2)
+    gaps = np.maximum(predicted + trust * (counted - predicted), 0)
+    # Some anchors are true: about as many as the next band of cells has more.
+    impurity = np.clip(_IMPURITY_GAIN * (1 - gap(tags, wider).mean() / predicted.mean()), 0, 1)
+    gaps = gaps * (1 + impurity) + _CAUTION * np.sqrt(chance.mean())
+    own = frequency - gaps
+
+    # A label keeps its own rate only as far as the rates differ by more than their errors.
+    error = trust * chance + _GAP_ERROR**2 * (gaps.mean() ** 2 + gaps**2)
+    common = np.average(own, weights=1 / (error + np.median(error)))
+    between = max(np.mean((own - common) ** 2 - 2 * error), 0)
+    rates[varying] = np.maximum(common + (own - common) * between / (between + error), 0)
+
+    # The anchors' rate rises with a row's count of tags as far as the further tags are false.
+    deviation = counts[anchors] - counts.mean(where=anchors)
+    rise = deviation @ tags[anchors] / (deviation @ deviation + 1)
+    true_rate = max(frequency.mean() - common, 0) / max(1 - common, 1e-3)
+    purity = max((1 - common) / (1 + impurity), 0.3)
+    true_share = (1 - rise * len(frequency) * (1 - true_rate)) / purity
+    return rates, float(np.clip(true_share, 0, 1))
+
+
+def _most_missing(tags: Tags) -> float:
+    """The most misses that the rows without a tag allow, since no more rows can be truly empty."""
+    shares = np.bincount(tags.sum(1)) / len(tags)
+    if shares[0] < 0.05:
+        return 1.0  # such rows are often left out of a table
+    miss_rates = np.linspace(0, _MOST_MISSING, 81)
+    truly_empty = np.polyval(shares[:16][::-1], miss_rates / (miss_rates - 1))
+    return float(min(miss_rates[truly_empty < 0.04 * shares[0]], default=1.0))
 
 
 def _miss_rate(logits: Cells, tags: Tags) -> float:

@@ -18,7 +18,7 @@ Mask = Bool[np.ndarray, "rows labels"]
 
 # Prior variances: of the shared bias, slope and other weights; and of each group of own weights.
 _SHARED_VARIANCES = (4.0, 0.25, 1.0)
-_GROUP_VARIANCES = (0.5, 0.5, 0.5)
+_GROUP_VARIANCES = (2.0, 2.0, 6.0, 2.0)
 _PRIOR_STRENGTH = 1.0
 _ROUNDS = 12
 
@@ -56,7 +56,7 @@ def fit_correction(
     shared_precision = 1 / np.array([bias, slope, *[other] * len(design.covariates)])
     sizes = [1, *(group.shape[1] for group in design.groups)]
     group_of = np.repeat(np.arange(len(sizes)), sizes)
-    variances = np.array(_GROUP_VARIANCES)
+    variances = usual = np.array(_GROUP_VARIANCES[: len(sizes)])
 
     # Newton's method cannot overshoot from logits of 0, so it starts by cancelling them.
     shared = np.zeros(common.shape[1])
@@ -86,7 +86,7 @@ def fit_correction(
             own[label] += step - response @ shared_step
         if 1 <= round_ < _ROUNDS - 2:
             squares = np.bincount(group_of, np.square(own).sum(0))
-            prior = _PRIOR_STRENGTH * np.array(_GROUP_VARIANCES)
+            prior = _PRIOR_STRENGTH * usual
             variances = (squares + prior) / (np.bincount(group_of, determined) + _PRIOR_STRENGTH)
     return Correction(*(np.float32(part) for part in (centres, shared, own, variances[group_of])))  # type: ignore[arg-type]
 

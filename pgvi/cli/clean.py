@@ -26,8 +26,9 @@ def run(options: argparse.Namespace) -> None:
     check_table_output(options.output, data.candidates.nnz)
     verdicts = read_verdicts(options.trusted, rows, data.label_names) if options.trusted else {}
     _protect_verdicts(options.output, verdicts, data)
+    source = data.table.source if data.table else options.data
     print(
-        f"{options.data}: {rows:,} rows, {labels:,} labels, {data.candidates.nnz:,} tags, "
+        f"{source}: {rows:,} rows, {labels:,} labels, {data.candidates.nnz:,} tags, "
         f"{len(verdicts):,} verdicts"
     )
 
@@ -39,7 +40,7 @@ def run(options: argparse.Namespace) -> None:
     estimator = pgvi.PartialMultiLabelClassifier(
         noise=options.noise, tags_per_row=options.tags_per_row
     )
-    fitting.fit(options, options.data, estimator, data.features, data.candidates, trusted=trusted)
+    fitting.fit(options, source, estimator, data.features, data.candidates, trusted=trusted)
     estimator.classes_ = np.array(data.label_names, object)  # a sparse matrix has no names
 
     report = _report(data, estimator, trusted)

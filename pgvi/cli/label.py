@@ -29,7 +29,7 @@ def run(options: argparse.Namespace) -> None:
         signals = table.frame(channels)
     known, names = read_classes(table, name)
     parts = sequence_rows(table, sequence)
-    print(f"{options.data}: {len(table):,} steps, {(known >= 0).sum():,} of them labelled")
+    print(f"{table.source}: {len(table):,} steps, {(known >= 0).sum():,} of them labelled")
 
     labels = np.array([*class_values(names), None], dtype=object)[known]
     estimator = fitting.fit(

@@ -44,28 +44,32 @@ def without_blends(
     if on_picture:  # there a blend takes on the picture's variety, and so is rare
         left = ~blend & (counts >= max(_FEW_PIXELS, counts.max() / 100))
     else:
-        left = ~blend & (abs(inks).max(axis=1) > _ALIKE_WITHIN)
+        relief = np.zeros(labels.shape, np.float32)
+        relief[drawn] = strengths[codes]
+        between &= (relief < scipy.ndimage.maximum_filter(relief, 5))[drawn]  # a crest is no edge
+        left = (share(between) < 0.9) & (abs(inks).max(axis=1) > _ALIKE_WITHIN)
     strokes = scipy.ndimage.label(drawn, np.ones((3, 3)))[0][drawn]
     is_thin = share(flat) < 0.5
-    own_labels, new_labels = labels[drawn][first], np.full(len(counts), -1, labels.dtype)
+    own_labels, new_labels = labels[drawn][first], np.full(len(codes), -1, labels.dtype)
     for _ in range(_MOST_PAINTS):
         if not left.any():
             break
         purest = np.where(left, counts if on_picture else strengths, -1).argmax()
         alike = left & (abs(inks - inks[purest]).max(axis=1) <= _ALIKE_WITHIN)
         paint = np.where(alike, counts, -1).argmax()
-        # A hairline has no core of pure paint, only paler shades of it in the same stroke.
+        # A hairline or an airbrush has no core of pure paint, only shades of it in one stroke.
         cover = inks @ inks[paint] / max(strengths[paint], 1) ** 2
         paler = abs(inks - cover[:, None] * inks[paint]).max(axis=1) <= _ALIKE_WITHIN / 2
-        joined = share(np.isin(strokes, strokes[alike[codes]])) > 0.5
-        shades = alike | (left & paler & joined & is_thin)
-        if counts[shades].sum() >= _FEW_PIXELS or not is_thin[paint]:  # else where strokes cross
-            new_labels[alike | (shades & (cover > 0.5))] = own_labels[paint]
+        joined = np.isin(strokes, strokes[alike[codes] & ~between])
+        strong = alike if on_picture else alike | (paler & is_thin & (abs(cover - 1) < 0.4))
+        shades = alike | (left & paler & is_thin & (share(joined) > 0.5))
+        if counts[shades].sum() >= _FEW_PIXELS:  # fewer are where two strokes cross
+            new_labels[strong[codes] & joined & (new_labels < 0)] = own_labels[paint]
         left &= ~shades
     if len(np.setdiff1d(new_labels, -1)) < 2:
         return labels
     painted = labels.copy()
-    painted[drawn] = np.where(between, -1, new_labels[codes])
+    painted[drawn] = new_labels
     return painted
 
 

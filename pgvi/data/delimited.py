@@ -35,9 +35,11 @@ def read_grid(path: Path) -> tuple[pd.DataFrame, Dialect]:
     text, encoding = read_text(path)
     newline = "\r\n" if "\r\n" in text[:_SAMPLE_SIZE] else "\n"
     text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
-    separator = _separator(text)
+    separator, escape = _sniff(text)
     lines = (line[0] for line in re.finditer(".*\n|.+", text))
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(
+        lines, delimiter=separator, escapechar=escape, skipinitialspace=True, strict=True
+    )
     blocks: list[pd.DataFrame] = []
     ends = array.array("q", [0])
     width = 0
@@ -64,12 +66,14 @@ def read_grid(path: Path) -> tuple[pd.DataFrame, Dialect]:
     return grid, Dialect(separator, encoding, newline)
 
 
-def _separator(text: str) -> str:
+def _sniff(text: str) -> tuple[str, str | None]:
+    """The separator, and the backslash if it escapes quotes, as in R's `write.table`."""
     lines = [line[0] for line in itertools.islice(re.finditer(r".+", text), _SAMPLE_LINES)]
     while len(lines) > 5 and sum(map(len, lines)) > _SAMPLE_SIZE:
         lines.pop()
     found = clevercsv.Sniffer().sniff("\n".join(lines), delimiters=[",", ";", "\t", "|", " "])
-    return (found and found.delimiter) or ","
+    escapes = found and found.escapechar == "\\" and '\\"' in text
+    return (found and found.delimiter) or ",", "\\" if escapes else None
 
 
 def _lacks_row_name_header(rows: list[list[str]]) -> bool:

@@ -27,8 +27,11 @@ def read_scribbles(
 ) -> Scribbles:
     """The label of each pixel. With `picture`, the strokes may be drawn on a copy of it."""
     image = open_image(path)
-    if image.format in ("JPEG", "MPO"):
-        raise InputError(f"{path}: JPEG blurs the scribbles' colours; save them as PNG")
+    is_lossy_webp = image.format == "WEBP" and b"VP8L" not in path.read_bytes()
+    if image.format in ("JPEG", "MPO") or is_lossy_webp:
+        raise InputError(
+            f"{path}: lossy compression blurs the scribbles' colours; save them as PNG"
+        )
     if image.mode in DEEP_MODES:
         values = np.nan_to_num(np.asarray(image))
         if (values % 1).any():

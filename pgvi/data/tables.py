@@ -16,7 +16,11 @@ from pgvi.data.reading import MAX_CELLS, about, check_size, decoding
 from pgvi.errors import InputError
 
 _FORMATS = {".xlsx": "xlsx", ".xlsm": "xlsx", ".parquet": "parquet", ".pq": "parquet"}
-_NOT_TABLES = (".xls", ".ods", ".json", ".gz", ".zip", ".npy", ".npz", ".mat", ".arff", ".png")
+_NOT_TABLES = (
+    *(".xls", ".ods", ".json", ".gz", ".zip", ".npy", ".npz", ".mat", ".arff"),
+    *(".png", ".jpg", ".jpeg", ".tif", ".tiff"),
+)
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _HEAD_ROWS = 50
 _RULE = r"'?[-=_*#~`]{3,}"  # a line drawn across the page
 _UNIT = r"[(\[].{1,20}[)\]]|\D.{0,11}|1/.{1,10}"
@@ -32,6 +36,7 @@ class Table:
     body: pd.DataFrame  # all that is under the header, labelled by line and by column position
     columns: dict[str, int]  # name -> position; blank columns are left out
     rows: np.ndarray  # the positions in `body` that are not empty
+    has_header: bool = True  # without one, columns are named by their number, from 1
     dialect: delimited.Dialect = dataclasses.field(default_factory=delimited.Dialect)
 
     @property
@@ -159,15 +164,19 @@ def _find_table(grid: pd.DataFrame, source: str, kind: str) -> Table:
     lines = np.flatnonzero(filled.any(axis=1))
     head = np.array([column.iloc[lines[:_HEAD_ROWS]].to_numpy(object) for column in text]).T
     header = _header_row(head)
-    start = lines[header] + 1
+    has_header = not _is_row_of_data(head[header])
+    start = lines[header] + has_header
     titles = delimited.unguard_formulas(pd.Series(head[header], dtype=cells.TEXT)).tolist()
-    used = np.flatnonzero(filled[start - 1 :].any(axis=0))
+    if not has_header:
+        titles = [str(position + 1) for position in range(len(titles))]
+    used = np.flatnonzero(filled[lines[header] :].any(axis=0))
     names = {int(position): titles[position] or f"Unnamed: {position}" for position in used}
     lines = _without_footnotes(lines, filled, text[0])
-    rows = lines[header + 1 + _is_row_of_units(head[header + 1 :]) :] - start
+    rows = lines[header + has_header + _is_row_of_units(head[header + has_header :]) :] - start
     if len(rows) == 0:
         raise InputError(f"{source}: there are no rows under the header")
-    table = Table(source, kind, grid.iloc[:start], grid.iloc[start:], _named(names, source), rows)
+    above, body = grid.iloc[:start], grid.iloc[start:]
+    table = Table(source, kind, above, body, _named(names, source), rows, has_header)
 
     # Only the first column may lack a name: pandas and R keep their row names there.
     for position in used[1:]:
@@ -206,6 +215,15 @@ def _header_row(head: np.ndarray) -> int:
         if widest and wordy[row] and not wordy[row + 1 :].any():
             return row
     return header
+
+
+def _is_row_of_data(row: np.ndarray) -> bool:
+    """Whether this is mostly readings, and no run of numbers that name columns: 400.5, 401 ..."""
+    text = pd.Series(row[row != ""], dtype=cells.TEXT).str.replace(",", ".")
+    numbers = pd.to_numeric(text, errors="coerce").dropna().to_numpy(float)
+    steps = np.sign(np.diff(numbers))
+    is_scale = len(numbers) >= 5 and abs(steps.sum()) == len(steps)
+    return bool(2 * len(numbers) >= len(text) and (numbers % 1 > 0).any() and not is_scale)
 
 
 def _is_row_of_units(body: np.ndarray) -> bool:
@@ -250,7 +268,7 @@ def write_table(path: Path, frame: pd.DataFrame) -> None:
     # Excel reads UTF-8 only after a byte-order mark.
     words = [map(str, column.unique()) for _, column in frame.items() if column.dtype.kind == "O"]
     plain = all(word.isascii() for group in [frame.columns, *words] for word in group)
-    separator = "\t" if path.suffix.lower() == ".tsv" else ","
+    separator = _SEPARATORS.get(path.suffix.lower(), ",")
     dialect = delimited.Dialect(separator, "utf_8" if plain else "utf_8_sig")
     _write(path, pd.DataFrame([frame.columns]), frame, dialect, ".")
 
@@ -268,9 +286,12 @@ def write_amended(path: Path, table: Table, changes: Mapping[str, pd.Series]) ->
     for name, values in changes.items():
         position = table.columns.get(name, body.shape[1])
         body[position] = values.set_axis(body.index[table.rows])
-        if name not in table.columns:
+        if name not in table.columns and table.has_header:
             above[position] = [*[""] * (len(above) - 1), name]
-    _write(path, above, body, table.dialect, table.decimal_mark or ".")
+    dialect, suffix = table.dialect, path.suffix.lower()
+    if suffix in _SEPARATORS and not table.source.lower().endswith(suffix):
+        dialect = dialect._replace(separator=_SEPARATORS[suffix])
+    _write(path, above, body, dialect, table.decimal_mark or ".")
 
 
 def _retyped(column: pd.Series, table: Table) -> pd.Series:

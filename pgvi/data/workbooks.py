@@ -15,10 +15,11 @@ from pgvi.errors import InputError
 
 MAX_ROWS = 1_048_576  # Excel's own
 _MAX_BYTES = 4 * 2**30
+_COVER_CELLS = 200  # a sheet with fewer may be a cover or a legend
 
 
 def read_grid(path: Path) -> tuple[pd.DataFrame, str]:
-    """The cells and the title of the first visible sheet with two rows and two columns."""
+    """The cells and the title of the first visible sheet of some size, else of the largest."""
     with decoding(path, "an Excel workbook"), path.open("rb") as file:
         unpacked = sum(entry.file_size for entry in zipfile.ZipFile(file).infolist())
         check_size(path, unpacked, _MAX_BYTES, "unpacked bytes")
@@ -33,11 +34,11 @@ def read_grid(path: Path) -> tuple[pd.DataFrame, str]:
                 check_size(path, len(rows), MAX_ROWS, "rows")
             check_size(path, len(rows) * max(map(len, rows), default=0), MAX_CELLS, "cells")
             sheets[sheet.title] = pd.DataFrame(rows, index=range(1, len(rows) + 1), dtype=object)
-            if min(sheets[sheet.title].shape) >= 2:
+            if sheets[sheet.title].notna().to_numpy().sum() >= _COVER_CELLS:
                 return sheets[sheet.title], sheet.title
     if not sheets:
         raise InputError(f"{path}: the workbook has no visible sheet")
-    title = max(sheets, key=lambda title: sheets[title].size)
+    title = max(sheets, key=lambda title: sheets[title].notna().to_numpy().sum())
     return sheets[title], title
 
 

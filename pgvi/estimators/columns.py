@@ -108,7 +108,8 @@ def _plan_column(name: str, column: pd.Series) -> dict[str, Any]:
     if not isinstance(column.dtype, pd.CategoricalDtype):
         if as_text(counts.index[:1000].to_series()).str.fullmatch(_DATE).mean() > 0.9:
             return {"use": "date"}
-        if counts.sum() >= _FEW_ROWS and len(counts) > counts.sum() / 2:
+        is_varied = counts.sum() >= _FEW_ROWS and len(counts) > counts.sum() / 2
+        if is_varied or (len(text) >= _FEW_ROWS and counts.max() == 1):  # such as a stray note
             return {"use": "text" if counts.index.str.contains(" ").mean() > 0.5 else "id"}
     return {"use": "category", "levels": sorted(counts.sort_index().nlargest(MAX_LEVELS).index)}
 

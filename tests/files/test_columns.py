@@ -17,6 +17,7 @@ FRAME = pd.DataFrame(
         "when": pd.date_range("2024-01-01", periods=20),
         "Time (s)": np.tile(np.arange(10) / 50, 2).cumsum(),
         "note": [f"seen {n} times" for n in range(20)],
+        "remark": ["fell over", *[""] * 19],
         "unit": "kg",
         "tiny": RANDOM.normal(size=20) * 1e-6,
         "count": pd.array([3, None, 1, 8] * 5),
@@ -27,7 +28,7 @@ FRAME = pd.DataFrame(
 
 def test_each_column_gets_its_use():
     assert [entry["use"] for entry in plan_columns(FRAME)] == [
-        *("id", "id", "id", "date", "date", "date", "text", "constant"),
+        *("id", "id", "id", "date", "date", "date", "text", "text", "constant"),
         *("number", "number", "category"),
     ]
 

@@ -71,8 +71,10 @@ def test_a_header_that_claims_too_many_pixels_is_refused_unread(tmp_path, side):
 
 def test_lossy_scribbles_and_cut_files_are_refused(tmp_path):
     SCRIBBLES["colour"].save(tmp_path / "in.jpg")
-    with pytest.raises(InputError, match="save them as PNG"):
-        read_scribbles(tmp_path / "in.jpg")
+    SCRIBBLES["colour"].save(tmp_path / "in.webp")
+    for name in ("in.jpg", "in.webp"):
+        with pytest.raises(InputError, match="save them as PNG"):
+            read_scribbles(tmp_path / name)
     (tmp_path / "in.jpg").write_bytes((tmp_path / "in.jpg").read_bytes()[:-30])
     with pytest.raises(InputError, match=r"in.jpg: cannot be read as an image"):
         images.read_image(tmp_path / "in.jpg")

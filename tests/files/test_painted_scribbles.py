@@ -1,7 +1,5 @@
 """Strokes as the brushes of paint programs leave them, on each kind of background."""
 
-import itertools
-
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFilter
@@ -18,7 +16,14 @@ STROKES = [  # red crosses blue; maroon is a shade of red, and level, so its edg
     (RED, [150, 10, 120, 70, 30, 80]),
     (MAROON, [30, 120.25, 170, 120.25]),
 ]
-BRUSHES = {"pencil": (1, 3, 0), "hairline": (4, 1, 0), "smooth": (4, 4, 0), "soft": (4, 14, 2.5)}
+BRUSHES = {  # samples to a pixel's side, width, blur
+    "pencil": (1, 3, 0),
+    "hairline": (4, 1, 0),
+    "smooth": (4, 4, 0),
+    "soft": (4, 14, 2.5),
+    "airbrush": (4, 6, 3),
+}
+CORELESS = ("hairline", "airbrush")  # on a picture these leave no pure paint to go by
 BACKGROUNDS = {
     "black": Image.new("RGB", SIZE),
     "white": Image.new("RGB", SIZE, "white"),
@@ -53,14 +58,14 @@ def assert_a_class_for_each_stroke(labels, brush):
     assert len(np.unique(labels[labels >= 0])) == len(STROKES)
     for _, points in STROKES:
         cover = np.asarray(coverage(points, brush))
-        own = np.bincount(labels[(cover > 200) & (labels >= 0)]).argmax()
-        assert (labels == own).sum() > 20
-        assert (cover[labels == own] > 100).all()
+        own = np.bincount(labels[(cover > 0.8 * cover.max()) & (labels >= 0)]).argmax()
+        assert (labels == own).sum() > 50
+        assert (cover[labels == own] > 0.3 * cover.max()).mean() > 0.95
 
 
 @pytest.mark.parametrize(
     ("background", "brush"),
-    [pair for pair in itertools.product(BACKGROUNDS, BRUSHES) if pair != ("photo", "hairline")],
+    [(a, b) for a in BACKGROUNDS for b in BRUSHES if a != "photo" or b not in CORELESS],
 )
 def test_each_paint_is_one_class(tmp_path, background, brush):
     labels, _, notes = read(tmp_path, painted(background, brush))

@@ -193,6 +193,31 @@ def test_classes_and_unknown_labels(table_of, cells, names, codes):
     assert (found[0].tolist(), found[1]) == (codes, names)
 
 
+def test_without_a_header_columns_go_by_number(table_of, tmp_path):
+    table = table_of("0.5,3,\n-1.5,2,rest\n")
+    assert table.frame(table.names).to_dict("list") == {
+        "1": [0.5, -1.5],
+        "2": [3, 2],
+        "3": ["", "rest"],
+    }
+    tables.write_amended(tmp_path / "out.tsv", table, {"more": pd.Series([7, 8])})
+    assert (tmp_path / "out.tsv").read_text() == "0.5\t3\t\t7\n-1.5\t2\trest\t8\n"
+    spectrum = ["400", "400.5", "401", "401.5", "402", "tags"]
+    assert table_of(",".join(spectrum) + "\n1,2,3,4,5,a\n").names == spectrum
+
+
+def test_a_backslash_escapes_only_where_r_wrote_it(table_of):
+    assert table_of('"x" "y"\n"1" 5 "a \\"b\\""\n"2" 6 "c"\n').text("y")[0] == 'a "b"'
+    assert table_of('x,y\n5,"C:\\new\\"\n6,"D:\\a,b"\n').text("y")[0] == "C:\\new\\"
+
+
+def test_a_cover_sheet_is_passed_over(tmp_path):
+    with pd.ExcelWriter(tmp_path / "in.xlsx") as book:
+        pd.DataFrame({"by": ["me"], "on": ["Monday"]}).to_excel(book, sheet_name="About")
+        EXPECTED.assign(tags=["cat; dog", "", "cat"]).to_excel(book, sheet_name="Pets", startcol=1)
+    assert_is_the_clean_table(tmp_path / "in.xlsx")
+
+
 def test_long_codes_are_not_rounded(table_of):
     codes = [str(10**18 + n) for n in range(3)]
     assert table_of("x,y\n" + ",1\n".join([*codes, ""])).values("x").tolist() == codes

@@ -121,10 +121,12 @@ def fit(
         raise InputError(f"unknown setting {unknown.pop()!r}: choose from {', '.join(defaults)}")
     if min(updates, batch_size) < 1:
         raise InputError("updates and batch_size must each be at least 1")
+    settings = defaults | {name: float(value) for name, value in hyper.items()}
+    if not (settings["learning_rate"] > 0 and settings["temperature"] > 0):
+        raise InputError("learning_rate and temperature must each be above 0")
     data = training_data(model, signals, labels, window)
     windows, problem = data["windows"], Problem(model=model, batch_size=batch_size)
     per_epoch = training.steps_per_epoch(len(windows.length), batch_size)
-    settings = defaults | {name: float(value) for name, value in hyper.items()}
 
     def train(params: Params, windows: Windows, share: float, key: int, hyper: Any) -> training.Fit:
         epochs = math.ceil(share * updates / per_epoch)
@@ -137,5 +139,6 @@ def fit(
         "latent_kl": settings["latent_kl"] * max(float(hidden_share), _LIGHTEST_LATENT_KL)
     }
     params = _init_hastily(model, jax.random.key(seed), *data["units"].value)
-    anchored = train(params, only_where_known(windows), _ANCHORING_SHARE, 2 * seed, lighter)
-    return train(anchored.params, windows, 1 - _ANCHORING_SHARE, 2 * seed + 1, settings)
+    key = 2 * int(seed)
+    anchored = train(params, only_where_known(windows), _ANCHORING_SHARE, key, lighter)
+    return train(anchored.params, windows, 1 - _ANCHORING_SHARE, key + 1, settings)

@@ -55,15 +55,22 @@ def fix_known(
 
 def _prepare(log_initial: Array, log_transitions: Any, log_evidence: Array) -> tuple[Array, Any]:
     """Give both the evidence's type and trailing axes, and the transitions an axis of steps."""
+    if log_evidence.ndim < 2 or not log_evidence.size:
+        raise InputError(f"the evidence has shape {log_evidence.shape}, not (steps, classes)")
+    if not jnp.issubdtype(log_evidence.dtype, jnp.floating):
+        raise InputError(f"the evidence must be floating-point, not {log_evidence.dtype}")
     steps, classes, *chains = log_evidence.shape
 
     def stacked(values: Any, class_axes: int) -> Array:
         values = jnp.asarray(values, log_evidence.dtype)
         if values.ndim == class_axes:
-            return values.reshape(1, *values.shape, *[1] * len(chains))
-        if len(values) != steps - 1:
+            values = values.reshape(1, *values.shape, *[1] * len(chains))
+        elif len(values) != steps - 1:
             raise InputError(f"{steps} steps have {steps - 1} transitions, not {len(values)}")
-        return values
+        if values.shape[1 : 1 + class_axes] != (classes,) * class_axes:
+            raise InputError(f"{classes} classes need transitions of {classes}×{classes}")
+        # Transitions that several chains share may lack their axes.
+        return values.reshape(values.shape + (1,) * (1 + class_axes + len(chains) - values.ndim))
 
     first = jnp.broadcast_to(log_initial.T, (*chains[::-1], classes)).T.astype(log_evidence.dtype)
     if isinstance(log_transitions, Switches):

@@ -42,7 +42,10 @@ def as_sequences(model: Model, signals: Any, labels: Any) -> list[Labelled]:
 
 
 def _checked(model: Model, place: str, signal: Any, labels: Any) -> Labelled:
-    signal = np.asarray(signal, np.float32)
+    try:
+        signal = np.asarray(signal, np.float32)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{place} is not an array of numbers: {error}") from None
     signal = signal[:, None] if signal.ndim == 1 else signal
     if signal.shape[1:] != (model.channels,) or not len(signal):
         raise InputError(f"{place} has shape {signal.shape}, not (steps, {model.channels})")

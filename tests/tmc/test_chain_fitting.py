@@ -64,6 +64,8 @@ def test_dmtmc_labels_several_sequences_one_of_them_unlabelled(recording):
         ([0, np.inf], [0, 1], {}, "infinite at step 1"),
         (np.zeros(3), [0, 1], {}, "3 steps but labels of shape"),
         ([np.zeros(3)] * 2, [None], {}, "2 signals and 1 label sequences"),
+        (["low", "high"], None, {}, "sequence 0 is not an array of numbers"),
+        (np.zeros(3), None, {"temperature": 0}, "must each be above 0"),
         ([], [], {}, "0 signals"),
         (np.zeros(3), None, {"rate": 1}, "unknown setting 'rate'"),
     ],

@@ -167,6 +167,16 @@ def test_evidence_that_is_not_a_number_is_not_hidden():
     assert np.isnan(smooth(*chain).log_probabilities).all()
 
 
-def test_a_wrong_number_of_transitions_is_refused():
-    with pytest.raises(InputError, match="4 steps have 3 transitions, not 4"):
-        smooth(np.zeros(2), np.zeros((4, 2, 2)), np.zeros((4, 2)))
+@pytest.mark.parametrize(
+    ("shape", "message"),
+    [((4, 2, 2), "4 steps have 3 transitions, not 4"), ((3, 3), "need transitions of 2×2")],
+)
+def test_transitions_of_a_wrong_shape_are_refused(shape, message):
+    with pytest.raises(InputError, match=message):
+        smooth(np.zeros(2), np.zeros(shape), np.zeros((4, 2)))
+
+
+def test_chains_can_share_transitions_that_change_with_time():
+    (initial, transitions, evidence), _ = random_chain(0, "per step")
+    together = log_likelihood(initial, transitions, np.stack([evidence] * CLASSES, axis=-1))
+    np.testing.assert_allclose(together, log_likelihood(initial, transitions, evidence), rtol=1e-5)

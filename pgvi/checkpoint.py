@@ -58,7 +58,6 @@ def write_arrays(path: PathLike, arrays: Sequence[np.ndarray], metadata: Any) ->
     # orbax cannot store an array of size zero; the description is enough to rebuild one.
     stored = {str(index): array for index, array in enumerate(arrays) if array.size}
     with written_whole(path) as partial, zipfile.ZipFile(partial, "w") as archive:
-        archive.writestr(_DESCRIPTION, json.dumps(description))
         if stored:
             folder = Path(tempfile.mkdtemp(dir=partial.parent))
             with tempfile.TemporaryFile(dir=folder) as room:  # orbax meets a full disk noisily
@@ -68,6 +67,7 @@ def write_arrays(path: PathLike, arrays: Sequence[np.ndarray], metadata: Any) ->
             (folder / _ARRAYS / "commit_success.txt").write_text("")  # it names the user's folder
             for file in sorted(folder.rglob("*")):
                 archive.write(file, file.relative_to(folder))
+        archive.writestr(_DESCRIPTION, json.dumps(description | {"entries": archive.namelist()}))
 
 
 def read_arrays(path: PathLike) -> tuple[list[np.ndarray], Any]:
@@ -83,7 +83,7 @@ def read_arrays(path: PathLike) -> tuple[list[np.ndarray], Any]:
                         f"{path} was saved by a newer pgvi (format {description['format']}; "
                         f"this one reads up to {FORMAT}): upgrade pgvi"
                     )
-                archive.extractall(folder)
+                archive.extractall(folder, description["entries"])  # none may be missing
             arrays = [np.empty(shape, dtype) for dtype, shape in description["arrays"]]
             if wanted := {str(index): array for index, array in enumerate(arrays) if array.size}:
                 with _checkpointer() as checkpointer:

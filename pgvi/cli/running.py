@@ -1,5 +1,6 @@
 """What every command and experiment shares: one-line errors, cached code and two flags."""
 
+import atexit
 import contextlib
 import gc
 import io
@@ -24,6 +25,7 @@ def run(main: Callable[[], object], program: str = "pgvi") -> None:
     """Call `main`. A user's mistake, a diverged run or Ctrl-C exits non-zero with one line."""
     _use_compilation_cache()
     gc.set_threshold(100_000)  # importing, reading and tracing make many objects and few cycles
+    atexit.register(gc.freeze)  # and collecting them on the way out is time lost
     sys.unraisablehook = lambda _: None  # after a failed write, libraries fail to tidy up too
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a name that the terminal cannot spell

@@ -77,7 +77,8 @@ def _cell_text(value: Any) -> str:
 
 
 def matches(text: pd.Series, pattern: str) -> np.ndarray:
-    return text.str.fullmatch(pattern).to_numpy(bool)
+    """Whether each cell is `pattern`, in RE2's syntax; pandas' choice of engine varies."""
+    return np.array(pyarrow.compute.match_substring_regex(pyarrow.array(text), f"^(?:{pattern})$"))
 
 
 def is_one_of(text: pd.Series, words: Sequence[str]) -> np.ndarray:

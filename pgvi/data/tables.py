@@ -310,7 +310,7 @@ def _retyped(column: pd.Series, table: Table) -> pd.Series:
         return text
     if numbers is None:
         return text
-    whole = (np.nan_to_num(numbers % 1) == 0).all() and not (abs(numbers) > 2**53).any()
+    whole = not (abs(numbers) > 2**53).any() and (np.nan_to_num(numbers % 1) == 0).all()
     return pd.Series(numbers, dtype="Int64" if whole else float)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float32
 
-from pgvi.data.cells import as_text, fold, listing, match_names
+from pgvi.data.cells import as_text, fold, listing, match_names, matches
 from pgvi.errors import InputError
 
 # One entry for each column: its "name", its "use" and, for a category, its "levels".
@@ -84,7 +84,11 @@ def describe_columns(plan: Plan) -> list[str]:
         "constant": "ignored as constant",
     }
     groups = {use: [entry["name"] for entry in plan if entry["use"] == use] for use in titles}
-    return [f"{titles[use]}: {listing(names)}" for use, names in groups.items() if names]
+    return [
+        f"{titles[use]}: {listing(names, 8 if use == 'number' else 30)}"
+        for use, names in groups.items()
+        if names
+    ]
 
 
 def _is_number(dtype: Any) -> bool:
@@ -106,7 +110,7 @@ def _plan_column(name: str, column: pd.Series) -> dict[str, Any]:
     if text.nunique() <= 1:
         return {"use": "constant"}
     if not isinstance(column.dtype, pd.CategoricalDtype):
-        if as_text(counts.index[:1000].to_series()).str.fullmatch(_DATE).mean() > 0.9:
+        if matches(as_text(counts.index[:1000].to_series()), _DATE).mean() > 0.9:
             return {"use": "date"}
         is_varied = counts.sum() >= _FEW_ROWS and len(counts) > counts.sum() / 2
         if is_varied or (len(text) >= _FEW_ROWS and counts.max() == 1):  # such as a stray note

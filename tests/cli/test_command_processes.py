@@ -6,6 +6,7 @@ import socket
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import pgvi
 from pgvi.cli import cluster
@@ -31,7 +32,7 @@ print(*counts)
 
 
 def output_of(process):
-    out, err = process.communicate(timeout=600)
+    out, err = process.communicate(timeout=300)
     assert process.returncode == 0, err
     return out
 
@@ -45,13 +46,17 @@ def test_help_loads_no_jax_and_the_cache_is_the_users(desk, tmp_path):
     assert cache.startswith(str(tmp_path))
 
 
-def test_a_second_run_compiles_nothing(desk):
+def test_a_second_run_compiles_nothing_even_on_a_slightly_smaller_input(desk):
     for command in ("clean", "label", "segment"):
         desk.first_run(command)
+    desk.pets[:-3].to_csv("fewer.csv", index=False)
+    desk.walk[:-3].to_csv("shorter.csv", index=False)
+    for name in ("disc", "scribbles"):
+        Image.open(f"{name}.png").crop((0, 0, 99, 63)).save(f"cut_{name}.png")
     lines = [
-        "clean pets.csv --output=out.csv --seed=1",
-        "label walk.csv --labels=state --output=out.csv",
-        "segment disc.png scribbles.png --output=out.png",
+        "clean fewer.csv --output=out.csv --seed=1",
+        "label shorter.csv --labels=state --output=out.csv",
+        "segment cut_disc.png cut_scribbles.png --output=out.png",
         "predict steps.pgvi walk.csv --output=out.csv",
     ]
     desk.run(lines[-1])

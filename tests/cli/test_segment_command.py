@@ -18,6 +18,14 @@ def test_the_mask_has_the_scribbles_colours(desk):
     assert pixels("doubt.png")[30, 50] == 0 < pixels("doubt.png").max()
 
 
+def test_strokes_on_a_copy_of_the_picture_give_the_same_mask(desk):
+    desk.first_run("segment")
+    layers = [Image.open(name).convert("RGBA") for name in ("disc.png", "scribbles.png")]
+    Image.alpha_composite(*layers).save("painted.png")
+    assert "that show the picture" in desk.run("segment disc.png painted.png --output=out.png")
+    assert (pixels("out.png") == pixels("mask.png")).all()
+
+
 def test_predict_paints_a_new_image_in_the_same_colours(desk):
     desk.first_run("segment")
     Image.fromarray(np.roll(pixels("disc.png"), 20, axis=1)).save("moved.bmp")

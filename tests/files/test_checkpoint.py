@@ -1,6 +1,7 @@
 import json
 import zipfile
 
+import flax.linen as nn
 import jax
 import numpy as np
 import optax
@@ -67,12 +68,22 @@ def test_parameters_and_learnt_members_keep_their_types(saved):
         (lambda file: file["metadata"]["parameters"].update(depth=3), "newer pgvi"),
         (lambda file: file["metadata"]["learnt"].update(x_={"pickle": ""}), "damaged"),
         (lambda file: file.pop("arrays"), "damaged"),
+        (lambda file: file["entries"].append("arrays/lost"), "damaged"),
     ],
 )
 def test_a_newer_or_altered_file_is_refused(saved, change, message):
     rewrite(saved[1], change)
     with pytest.raises(InputError, match=message):
         pgvi.load(saved[1])
+
+
+def test_a_flax_predictor_is_passed_in_again(tmp_path):
+    model = pgvi.PartialMultiLabelClassifier(nn.Dense(3))
+    model.classes_ = np.arange(3)
+    model.save(tmp_path / "model")
+    with pytest.raises(InputError, match=r"pgvi.load\(path, predictor=...\)"):
+        pgvi.load(tmp_path / "model")
+    assert pgvi.load(tmp_path / "model", predictor=nn.Dense(3)).predictor == nn.Dense(3)
 
 
 def test_a_cut_or_corrupt_file_is_refused(saved):

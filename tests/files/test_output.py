@@ -1,4 +1,6 @@
 import errno
+import subprocess
+import sys
 
 import pytest
 
@@ -16,6 +18,17 @@ def test_an_accident_while_writing_leaves_the_old_file(tmp_path, accident):
     assert getattr(raised.value, "filename", str(path)) == str(path)
     assert path.read_text() == "old"
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_process_killed_while_writing_leaves_the_old_file(tmp_path):
+    path = tmp_path / "out.csv"
+    path.write_text("old")
+    program = (
+        "import os, sys; from pgvi.data.output import written_whole\n"
+        "with written_whole(sys.argv[1]) as partial: partial.write_text('half'); os._exit(9)"
+    )
+    assert subprocess.run([sys.executable, "-c", program, path]).returncode == 9
+    assert path.read_text() == "old"
 
 
 def test_a_replaced_file_keeps_its_permissions_and_links(tmp_path):

@@ -24,7 +24,7 @@ def run(options: argparse.Namespace) -> None:
     data = read_tagged(options.data, options.labels, options.ignore)
     rows, labels = data.candidates.shape
     check_table_output(options.output, data.candidates.nnz)
-    verdicts = read_verdicts(options.trusted, rows, data.label_names) if options.trusted else {}
+    verdicts = read_verdicts(options.trusted, data) if options.trusted else {}
     _protect_verdicts(options.output, verdicts, data)
     source = data.table.source if data.table else options.data
     print(
@@ -66,7 +66,7 @@ def _protect_verdicts(output: Path, verdicts: Verdicts, data: Tagged) -> None:
         table = read_table(output)
         at_risk = bool((table.text(table.find("verdict")) != "").any())
         if at_risk:
-            earlier = read_verdicts(output, data.candidates.shape[0], data.label_names)
+            earlier = read_verdicts(output, data)
             at_risk = not earlier.keys() <= verdicts.keys()
     if at_risk:
         raise InputError(

@@ -1,6 +1,7 @@
 """`pgvi predict`: apply a saved model to new data."""
 
 import argparse
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from pgvi.estimators.columns import Plan, encode_columns, plan_columns, used_col
 
 
 def run(options: argparse.Namespace) -> None:
-    estimator = pgvi.load(options.model)
+    estimator = pgvi.load(options.model, verbose=sys.stderr.isatty())
     apply, own_flags = {
         "PartialMultiLabelClassifier": (_predict_tags, ()),
         "SequenceLabeler": (_predict_steps, ("sequence",)),

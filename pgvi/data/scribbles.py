@@ -40,7 +40,7 @@ def read_scribbles(
         return Scribbles(np.where(values > 0, values.astype(np.int32), -1), deep, [])
 
     rgba = np.asarray(image.convert("RGBA"))
-    colours = sum(rgba[..., channel].astype(np.int32) << 8 * (2 - channel) for channel in range(3))
+    colours = rgba[..., :3] @ np.array([1 << 16, 1 << 8, 1], np.int32)
     legend: Legend = {"mode": "L" if image.mode in ("1", "L", "LA") else "RGB"}
     labels = np.asarray(rgba[..., 0] if legend["mode"] == "L" else colours, np.int32)
     blank = labels == 0

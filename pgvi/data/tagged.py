@@ -17,6 +17,7 @@ from pgvi.errors import InputError
 
 MATRIX_SUFFIXES = (".mat", ".npz")
 _TAG_COLUMNS = ("tags", "labels", "candidates", "tag", "label")
+_FEW_TAGS = 20
 _TRUE = (*(word for word in cells.YES_WORDS if word != "x"), "right", "correct", "keep", "ok")
 _FALSE = (*cells.NO_WORDS, "wrong", "incorrect", "remove")
 
@@ -99,9 +100,9 @@ def _from_matrices(path: Path, labels: str | None) -> Tagged:
     return Tagged(features, tags, label_names)
 
 
-def read_verdicts(path: Path, rows: int, label_names: Sequence[str]) -> dict[tuple[int, int], int]:
+def read_verdicts(path: Path, data: Tagged) -> dict[tuple[int, int], int]:
     """(row, label) -> 1 or 0, from a table with the columns row, label and verdict."""
-    table = read_table(path)
+    table, rows, label_names = read_table(path), data.candidates.shape[0], data.label_names
     row, label, verdict = map(table.find, ("row", "label", "verdict"))
     words = table.text(verdict).str.lower()
     lines = np.flatnonzero(~cells.is_one_of(words, cells.MISSING_WORDS))
@@ -126,4 +127,23 @@ def read_verdicts(path: Path, rows: int, label_names: Sequence[str]) -> dict[tup
         else:
             continue
         raise InputError(f"{table.place(problem[0], line)}: {problem[1]}")
+    _check_same_rows(table, numbers, pd.Series(spellings).map(positions).to_numpy(float), data)
     return verdicts
+
+
+def _check_same_rows(report: Table, rows: np.ndarray, labels: np.ndarray, data: Tagged) -> None:
+    """Refuse a report whose likely tags the data lack: its verdicts would fall on other rows."""
+    if "probability" not in report.names:
+        return
+    likely = pd.to_numeric(report.values("probability"), errors="coerce").to_numpy(float) >= 0.5
+    if "tagged" in report.names:
+        likely &= cells.is_one_of(report.text("tagged"), cells.YES_WORDS)
+    likely &= (rows >= 0) & (rows < data.candidates.shape[0]) & (labels >= 0)
+    if likely.sum() >= _FEW_TAGS:
+        found = data.candidates[rows[likely].astype(int), labels[likely].astype(int)]
+        if (absent := likely.sum() - found.sum()) > 0.1 * likely.sum():
+            raise InputError(
+                f"{report.source}: {absent:,} of its likely tags are not in the data, so rows seem "
+                "to have moved since it was written; if they have not, delete its column "
+                "'probability'"
+            )

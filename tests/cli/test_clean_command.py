@@ -61,6 +61,9 @@ def test_check_rerun_check_loses_no_verdict(desk):
         assert len(checked) == 20 * number
         assert (checked["probability"] == are_true(desk, checked)).all()
     assert "verdicts that would be lost" in desk.fail("clean pets.csv --output=round2.csv")
+    desk.pets[1:].to_csv("moved.csv", index=False)
+    error = desk.fail("clean moved.csv --trusted=suspects.csv --output=out.csv")
+    assert "rows seem to have moved" in error
 
 
 def test_two_sided_noise_lists_missing_tags_last(desk):

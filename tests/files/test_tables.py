@@ -4,10 +4,11 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+import scipy.sparse
 
 from pgvi.data import tables
 from pgvi.data.labels import read_classes, read_tags
-from pgvi.data.tagged import read_tagged, read_verdicts
+from pgvi.data.tagged import Tagged, read_tagged, read_verdicts
 from pgvi.errors import InputError
 
 CLEAN = "x,weight,site,tags\n1.5,1200,Zürich,cat|dog\n-2.25,3.5,Bern,\n,7,Bern,cat\n"
@@ -223,12 +224,16 @@ def test_long_codes_are_not_rounded(table_of):
     assert table_of("x,y\n" + ",1\n".join([*codes, ""])).values("x").tolist() == codes
 
 
+def untagged(rows, names):
+    return Tagged(np.ones((rows, 1)), scipy.sparse.csr_array((rows, len(names))), names)
+
+
 def test_verdicts(tmp_path):
     path = tmp_path / "checked.csv"
     path.write_text("Row;Label;probability;Verdict\n0;'=1+1;0,1;No\n2;Dog;0,2;TRUE\n1;dog;0,3;\n")
-    assert read_verdicts(path, 3, ["=1+1", "dog"]) == {(0, 0): 0, (2, 1): 1}
+    assert read_verdicts(path, untagged(3, ["=1+1", "dog"])) == {(0, 0): 0, (2, 1): 1}
     path.write_text('row,label,probability,verdict\n"1,200",dog,0.5,yes\n')
-    assert read_verdicts(path, 2000, ["dog"]) == {(1200, 0): 1}
+    assert read_verdicts(path, untagged(2000, ["dog"])) == {(1200, 0): 1}
     faults = {
         "0,dog,maybe": "no verdict",
         "3,dog,no": "0 to 2",
@@ -238,4 +243,4 @@ def test_verdicts(tmp_path):
     for line, message in faults.items():
         path.write_text(f"row,label,verdict\n0,dog,yes\n{line}\n")
         with pytest.raises(InputError, match=f"checked.csv, line 3.*{message}"):
-            read_verdicts(path, 3, ["dog"])
+            read_verdicts(path, untagged(3, ["dog"]))

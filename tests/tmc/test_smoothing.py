@@ -168,12 +168,11 @@ def test_evidence_that_is_not_a_number_is_not_hidden():
 
 
 @pytest.mark.parametrize(
-    ("shape", "message"),
-    [((4, 2, 2), "4 steps have 3 transitions, not 4"), ((3, 3), "need transitions of 2×2")],
+    ("steps", "message"), [(4, "4 steps have 3 transitions, not 4"), (0, r"shape \(0, 2\)")]
 )
-def test_transitions_of_a_wrong_shape_are_refused(shape, message):
+def test_a_chain_of_a_wrong_length_is_refused(steps, message):
     with pytest.raises(InputError, match=message):
-        smooth(np.zeros(2), np.zeros(shape), np.zeros((4, 2)))
+        smooth(np.zeros(2), np.zeros((4, 2, 2)), np.zeros((steps, 2)))
 
 
 def test_chains_can_share_transitions_that_change_with_time():

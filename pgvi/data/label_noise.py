@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from jaxtyping import Bool, Int, Shaped
+from jaxtyping import Bool, Real, Shaped
 
 from pgvi.errors import InputError
 
@@ -18,7 +18,7 @@ _LARGEST_DRAG_RATE = 0.7
 def add_false_tags(labels: Labels, level: float, rng: np.random.Generator) -> Tags:
     """PARD's noise: a row gains `level` times its true count, rounded up, as false tags."""
     truth = labels > 0
-    return truth | _choose(~truth, np.ceil(truth.sum(1) * _checked(level) - 1e-9).astype(int), rng)
+    return truth | _choose(~truth, np.ceil(truth.sum(1) * _checked(level) - 1e-9), rng)
 
 
 def add_dragged_tags(labels: Labels, level: float, rng: np.random.Generator) -> Tags:
@@ -74,7 +74,7 @@ def _checked(level: float) -> float:
     return level
 
 
-def _choose(allowed: Tags, counts: Int[np.ndarray, " rows"], rng: np.random.Generator) -> Tags:
+def _choose(allowed: Tags, counts: Real[np.ndarray, " rows"], rng: np.random.Generator) -> Tags:
     """A uniform choice of `counts` allowed cells in each row, or all where there are fewer."""
     order = np.where(allowed, rng.random(allowed.shape), 2).argsort(1)
     return allowed & (order.argsort(1) < counts[:, None])

@@ -92,7 +92,7 @@ class PartialMultiLabelClassifier(Saveable, ClassifierMixin, BaseEstimator):
         built_in = isinstance(self.predictor, str)
         scaling = fit_scaling(features, unit_rows=built_in) if self.scale else None
         inputs = _fastest_form(features, scaling, built_in)
-        count = 5 if math.prod(tags.shape) <= crossfit.SMALL_CELLS else 2
+        count = min(5 if math.prod(tags.shape) <= crossfit.SMALL_CELLS else 2, tags.shape[0])
         members = self._members(count, len(classes), inputs)
         if isinstance(members, Perceptrons):
             weights = count * inputs.shape[1] * (members.hidden or len(classes))

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
+from scipy.special import logit
 
 from pgvi.pard import crossfit, rates, verdicts
 from pgvi.pard.context import Companions, Summary
 from pgvi.pard.members import Members, Params
-from pgvi.pard.noise import Noise, observe, posterior_logits, sigmoid
+from pgvi.pard.noise import Noise, observe, posterior, sigmoid
 
 # The noise model and the calibration are learnt from a sample of at most this many cells and rows.
 _SAMPLE_CELLS = 1 << 22
@@ -53,41 +54,40 @@ def clean(
     count = tags.shape[0]
     rows = crossfit.Rows(features, tags, np.int32(rng.permutation(count) % members.count))  # type: ignore[arg-type]
     judge = _Judge(members, rows, known, kind, tags_per_row, rng)
-    start, frequency = members.init(rng, features), tags.sum(0) / count
+    stage, frequency = crossfit.start(members, rng, features), tags.sum(0) / count
 
-    def train(title: str, noise: Noise, known: Any, prevalence: np.ndarray) -> Any:
+    def train(title: str, noise: Noise, known: Any, prevalence: np.ndarray) -> None:
+        nonlocal stage
         seed, bar = int(rng.integers(2**31)), progress and title
-        return crossfit.train(members, start, rows, known, noise, prevalence, seed, progress=bar)
+        stage = crossfit.train(members, stage, rows, known, noise, prevalence, seed, progress=bar)
+        judge.consult(stage.predictor)
 
-    fit = train("learning the tags", Noise(), known * 0, frequency)
-    noise = rates.from_anchors(kind, judge.logits(fit.params), judge.tags, tags_per_row)
+    train("learning the tags", Noise(), known * 0, frequency)
+    noise = rates.from_anchors(kind, judge.logits, judge.tags, tags_per_row)
     if known.nnz:
-        judge.learn(fit.params, noise)
+        judge.learn(noise)
         noise = rates.from_beliefs(kind, judge.belief, judge.tags)
     prevalence = rates.prevalence(noise, frequency)
     errors = np.sum((1 - prevalence) * noise.false_rate + prevalence * noise.miss_rate)
-    noisy = errors > _NEARLY_CLEAN * frequency.sum()
-    if noisy:
-        fit = train("separating the noise", noise, known, prevalence)
-    judge.learn(fit.params, noise)
-    posterior, suggestions = judge.all_rows(fit.params)
+    is_noisy = errors > _NEARLY_CLEAN * frequency.sum()
+    if is_noisy:
+        train("separating the noise", noise, known, prevalence)
+    judge.learn(noise)
+    beliefs, suggestions = judge.all_rows()
     noise = rates.from_beliefs(kind, judge.belief, judge.tags)
-    if known.nnz or noisy:
-        beliefs = posterior.copy()
-        beliefs.data += 1
-        fit = train("learning the labels", noise, beliefs, posterior.sum(0) / count)
-        logits = judge.logits(fit.params)
-        calibration = rates.calibrate(Noise(), judge.belief, logits)
+    if is_noisy or known.nnz:
+        targets = beliefs.copy()
+        targets.data += 1
+        train("learning the labels", noise, targets, beliefs.sum(0) / count)
+        calibration = rates.calibrate(Noise(), judge.belief, judge.logits)
     else:
-        logits = judge.logits(fit.params)
-        calibration = rates.calibrate(judge.noise, judge.tags, logits)
-    share = judge.belief.mean()
-    scores = calibration(logits)
+        calibration = rates.calibrate(judge.noise, judge.tags, judge.logits)
+    scores = calibration(judge.logits)
     shift = _shift_to_total(scores, judge.belief.sum())
-    threshold = sigmoid(np.quantile(scores + shift, 1 - share))
+    threshold = float(sigmoid(np.quantile(scores + shift, 1 - judge.belief.mean())))
     slope, bias = float(calibration.slopes[0]), calibration.bias + np.float32(shift)
     return Cleaned(
-        fit.params, slope, bias, float(threshold), noise, posterior, suggestions, fit.history
+        stage.predictor, slope, bias, threshold, noise, beliefs, suggestions, stage.history
     )
 
 
@@ -117,22 +117,24 @@ class _Judge:
         some = crossfit.spread_out(count, min(few, _SUGGESTION_POOL))
         self.summaries = Summary.of_tags(self.tags), Summary.of_features(rows.features[some])
 
-    def logits(self, params: Params) -> np.ndarray:
-        return crossfit.held_out_logits(self.members, params, self.rows, self.sample)
+    def consult(self, params: Params) -> None:
+        """Judge by these members from now on, and set `logits` for the sample."""
+        self.held_out = crossfit.HeldOut(self.members, params, self.rows)
+        self.logits = self.held_out(self.sample)
 
-    def learn(self, params: Params, noise: Noise) -> None:
+    def learn(self, noise: Noise) -> None:
         """Fit the calibration and the corrections, and set `belief` for the sample."""
         self.noise = noise._make(map(np.float32, noise))
         self.shift, self.corrections = 0.0, {}
         support = self._support(self.tags)
-        self.calibration = rates.calibrate(noise, self.tags, self.logits(params), support)
-        design = self._design(params, self.sample)
+        self.calibration = rates.calibrate(noise, self.tags, self.logits, support)
+        design = self._design(self.sample)
         if self.tags_per_row is not None:
             doubtful = self._doubtful(self.tags)
             total = self.tags_per_row * len(self.sample) - np.sum(self.tags & ~doubtful)
             self.shift = _shift_to_total(design.logits[doubtful], total)
             design = design._replace(logits=design.logits + np.float32(self.shift))
-        checked = self._design(params, self.verified) if len(self.verified) else design
+        checked = self._design(self.verified) if len(self.verified) else design
         known = self.known[self.verified].toarray()
         tags = self.rows.tags[self.verified].toarray()
         for tagged in (True, False):
@@ -143,12 +145,12 @@ class _Judge:
                 self.corrections[tagged] = correction
         self.belief = self._belief(design, self.sample)
 
-    def all_rows(self, params: Params) -> tuple[scipy.sparse.csr_array, np.ndarray]:
+    def all_rows(self) -> tuple[scipy.sparse.csr_array, np.ndarray]:
         """Every row's posterior, and the order in which to verify rows."""
         count, parts, doubts = self.rows.tags.shape[0], [], []
         for block in crossfit.blocks(count, self.members, self.rows.features):
             chosen = np.arange(block.start, block.stop)
-            belief = self._belief(self._design(params, chosen, bool(self.corrections)), chosen)
+            belief = self._belief(self._design(chosen, bool(self.corrections)), chosen)
             tags, verified = self.rows.tags[block].toarray(), self.known[block].toarray() > 0
             stored = tags | verified | (belief >= SMALLEST_STORED)
             offsets = np.concatenate([[0], stored.sum(1).cumsum()]).astype(np.int32)
@@ -157,14 +159,14 @@ class _Judge:
             doubts.append(np.sum(belief * (1 - belief) + 1e-6 * ~verified, axis=1))
         doubt = np.concatenate(doubts)
         by_doubt = np.argsort(-doubt, kind="stable")[: np.count_nonzero(doubt)]
-        planned = self._plan(params)
+        planned = self._plan()
         order = np.concatenate([planned, by_doubt[~np.isin(by_doubt, planned)]])
         return scipy.sparse.vstack(parts, format="csr"), order.astype(np.int32)
 
-    def _plan(self, params: Params) -> np.ndarray:
+    def _plan(self) -> np.ndarray:
         pool = self.sample[crossfit.spread_out(len(self.sample), _SUGGESTION_POOL)]
         pool = np.union1d(pool, self.verified)
-        design, tags = self._design(params, pool), self.rows.tags[pool].toarray()
+        design, tags = self._design(pool), self.rows.tags[pool].toarray()
         belief = self._belief(design, pool, observed=False)
         # Until verdicts say otherwise, even a confident tag may be wrong in a systematic way.
         doubt = np.maximum(belief * (1 - belief), 0.1 * tags * self.kind.false_tags)
@@ -174,12 +176,12 @@ class _Judge:
         count = _PLANNED_SUGGESTIONS
         return pool[verdicts.most_informative(design, variances, doubt, verified, count)]
 
-    def _design(self, params: Params, chosen: np.ndarray, whole: bool = True) -> verdicts.Design:
+    def _design(self, chosen: np.ndarray, whole: bool = True) -> verdicts.Design:
         tags = self.rows.tags[chosen].toarray()
         support = self._support(tags)
-        held_out = crossfit.held_out_logits(self.members, params, self.rows, chosen)
+        held_out = self.held_out(chosen)
         prior = self.calibration(held_out, support)
-        logits = np.asarray(posterior_logits(self.noise, prior, tags)).clip(-12, 12)
+        logits = logit(posterior(self.noise, prior, tags)).clip(-12, 12)
         if not whole:
             return verdicts.Design(logits + np.float32(self.shift), [], [])
         count = np.log1p(tags.sum(1, keepdims=True), dtype=np.float32)

@@ -12,11 +12,11 @@ import optax
 import scipy.sparse
 from jaxtyping import Array, Float
 
-from pgvi import training
+from pgvi import batches, training
 from pgvi.epochs import Terms
 from pgvi.padding import bucket
 from pgvi.pard.members import Members, Params, Perceptrons
-from pgvi.pard.noise import Noise, exact_elbo, log_likelihood, observe, posterior_logits, sigmoid
+from pgvi.pard.noise import Noise, exact_elbo, log_likelihood, posterior, sigmoid
 from pgvi.sparse import dense
 
 # Up to this many rows × labels, tags are held dense and there are more members.
@@ -25,10 +25,15 @@ _BLOCK_CELLS = 1 << 18
 _VALIDATION_CELLS = 1 << 21
 _VALIDATION_ROWS = 8192
 _MOST_EPOCHS = 60
+_MOST_DROPOUT = 0.7
+_LATER_RATE = 1.0
+_HS = 1.0
+# Under this many weights and logits an epoch, compiling takes longer than training.
+_HASTY_WORK = 8e6
 _DECAY_HALF_LIFE_EPOCHS = 8
 _ROWS_TO_VISIT = 1_500_000
 # The score is rounded down to steps of this share, so that a run stops once it only creeps.
-_SCORE_STEP = 3e-4
+_SCORE_STEP, _LATER_SCORE_STEP = 3e-4, 2e-3
 
 
 class Settings(NamedTuple):
@@ -64,11 +69,17 @@ class CrossFit(training.Problem):
         live, tags, known = params[0], dense(tags) > 0, dense(known)
         outputs, state = self.members.train(live, features, key, hyper.dropout)
         logits = outputs + live["bias"] + hyper.base_logits
-        best = posterior_logits(hyper.noise, jax.lax.stop_gradient(logits), tags, known)
-        bound = exact_elbo(hyper.noise, logits, tags, observe(sigmoid(best), known))
-        taught = fold != jnp.arange(self.members.count)[:, None]
-        terms = {name: jnp.mean(value * taught) for name, value in bound._asdict().items()}
-        return _toward(live.get("state", {}), state) - terms.pop("value"), terms
+        fixed = jax.lax.stop_gradient(logits)
+        belief = posterior(hyper.noise, fixed, tags, known)
+        taught = (fold != jnp.arange(self.members.count)[:, None])[..., None]
+        # The bound's gradient needs no logarithm, so its value is taken on one member alone.
+        gradient = (sigmoid(fixed) - belief) * (taught / taught.size)
+        bound = exact_elbo(hyper.noise, fixed[0], tags, belief[0])
+        terms = {name: jnp.mean(value) for name, value in bound._asdict().items()}
+        # The loop carries only parameters, so a module's new state also travels as a gradient.
+        old = live.get("state", {})
+        change = jax.lax.stop_gradient(optax.tree.sub(old, state))
+        return _with_gradient(-terms.pop("value"), (logits, old), (gradient, change)), terms
 
     def optimizer(self, hyper: Settings) -> optax.GradientTransformation:
         adam = optax.scale_by_adam(b2=0.99)
@@ -89,12 +100,18 @@ class CrossFit(training.Problem):
 
     def score(self, params: Any, validation: Any, hyper: Settings) -> Float[Array, ""]:
         """The log-likelihood of each row's tags under the member that never trained on it."""
-        features, tags, known, fold = validation
-        logits = self.members.apply(params[1], features) + params[1]["bias"] + hyper.base_logits
-        held_out = fold == jnp.arange(self.members.count)[:, None]
-        logits = jnp.sum(logits * held_out[..., None], axis=0)
-        cells = log_likelihood(hyper.noise, logits, dense(tags) > 0, dense(known))
-        mean = jnp.sum(cells.sum(-1) * held_out.any(0)) / held_out.sum()  # type: ignore[union-attr]
+        alone = dataclasses.replace(self.members, count=1)
+
+        def total(member: Any, rows: Any) -> Float[Array, ""]:
+            features, tags, known, is_real = batches.take(validation, rows)
+            own = self.members.pick(params[1], member)
+            logits = (alone.apply(own, features) + own["bias"])[0] + hyper.base_logits
+            cells = log_likelihood(hyper.noise, logits, dense(tags) > 0, dense(known))
+            return jnp.sum(jnp.sum(cells, axis=1) * is_real)
+
+        rows = jnp.arange(len(validation[-1])).reshape(self.members.count, -1)
+        totals = jax.lax.map(lambda pair: total(*pair), (jnp.arange(len(rows)), rows))
+        mean = totals.sum() / validation[-1].sum()
         return jnp.floor(mean / hyper.score_step) * hyper.score_step
 
 
@@ -106,9 +123,28 @@ class Rows(NamedTuple):
     fold: np.ndarray
 
 
+class Stage(NamedTuple):
+    """Where training stands. A member's logit is its output + params["bias"] + `base_logits`."""
+
+    params: Params
+    base_logits: Any
+    epochs: int
+    history: dict[str, np.ndarray]
+
+    @property
+    def predictor(self) -> Params:
+        """The parameters for `member_logits`."""
+        return {**self.params, "bias": self.params["bias"] + self.base_logits}
+
+
+def start(members: Members, rng: np.random.Generator, features: Any) -> Stage:
+    bias = np.zeros((members.count, 1, members.labels), np.float32)
+    return Stage({"bias": bias, **members.init(rng, features)}, 0.0, 0, {})
+
+
 def train(
     members: Members,
-    start: Params,
+    stage: Stage,
     rows: Rows,
     known: scipy.sparse.csr_array,
     noise: Noise,
@@ -116,43 +152,44 @@ def train(
     seed: int,
     *,
     progress: str | bool = False,
-) -> training.Fit:
-    """One round under a fixed noise model. The result's `params` go to `member_logits`."""
+) -> Stage:
+    """Go on from `stage` under a fixed noise model, until the held-out rows stop gaining."""
     count, labels = rows.tags.shape
     built_in = isinstance(members, Perceptrons)
     batch_size = _batch_size(rows.features.shape) if built_in else 64 if count < 20_000 else 256
     steps = training.steps_per_epoch(count, batch_size)
     prevalence = prevalence.clip(0.1 / count, 1 - 0.1 / count)
     entropy = -np.sum(prevalence * np.log(prevalence) + (1 - prevalence) * np.log1p(-prevalence))
+    rate = 0.02 * (batch_size / 256) ** 0.25 if built_in else 3e-3
+    first_decay = min(3.0, 420 * batch_size**0.5 / count) if built_in else 0.05
     settings = Settings(
         noise=noise._make(np.broadcast_to(x, labels) if i < 2 else x for i, x in enumerate(noise)),
         base_logits=np.log(prevalence / (1 - prevalence)),
-        learning_rate=0.02 * (batch_size / 256) ** 0.25 if built_in else 3e-3,
+        learning_rate=rate * _LATER_RATE if stage.epochs else rate,
         dropout=_dropout(rows.features),
-        decay=min(3.0, 420 * batch_size**0.5 / count) if built_in else 0.05,
+        decay=first_decay * 0.5 ** (_HS * stage.epochs / _DECAY_HALF_LIFE_EPOCHS),
         decay_half_life=_DECAY_HALF_LIFE_EPOCHS * steps,
         averaging=0.04 if built_in else 0.1,
-        score_step=_SCORE_STEP * entropy,
+        score_step=entropy * (_LATER_SCORE_STEP if stage.epochs else _SCORE_STEP),
     )
+    settings = jax.tree.map(np.float32, settings)
     matrices = (rows.tags, known)
     if count * labels <= SMALL_CELLS:
         matrices = (rows.tags.toarray(), known.toarray())
     data = (rows.features, *matrices, rows.fold)
-    start = {"bias": np.zeros((members.count, 1, labels), np.float32), **start}
+    weights = sum(leaf.size for leaf in jax.tree.leaves(stage.params))
+    work = steps * (weights + members.count * batch_size * labels)
     fit = training.fit(
-        CrossFit(members=members, batch_size=batch_size, hasty=built_in and count < 50_000),
-        (*data, training.Whole(start)),
+        CrossFit(members=members, batch_size=batch_size, hasty=built_in and work < _HASTY_WORK),
+        (*data, training.Whole(stage.params)),
         seed,
-        jax.tree.map(np.float32, settings),
+        settings,
         epochs=min(_MOST_EPOCHS, max(1, _ROWS_TO_VISIT // count)),
-        validation=_validation(data, built_in),
+        validation=_validation(data, members),
         patience=2 if built_in else max(3, math.ceil(100 / steps)),
         progress=progress,
     )
-    params = fit.params[1]
-    return fit._replace(
-        params={**params, "bias": params["bias"] + np.float32(settings.base_logits)}
-    )
+    return Stage(fit.params[1], settings.base_logits, stage.epochs + fit.best_epoch, fit.history)
 
 
 def member_logits(
@@ -161,21 +198,27 @@ def member_logits(
     return members.apply_on_host(params, features) + params["bias"]
 
 
-def held_out_logits(
-    members: Members, params: Params, rows: Rows, chosen: np.ndarray
-) -> Float[np.ndarray, "rows labels"]:
-    """The logits of the `chosen` rows, each from the member that never trained on it."""
-    parts = []
-    for block in blocks(len(chosen), members, rows.features):
-        logits = member_logits(members, params, rows.features[chosen[block]])
-        parts.append(logits[rows.fold[chosen[block]], np.arange(logits.shape[1])])
-    return np.concatenate(parts)
+class HeldOut:
+    """The logits of chosen training rows, each from the member that never trained on it."""
+
+    def __init__(self, members: Members, params: Params, rows: Rows) -> None:
+        self.alone, self.rows = dataclasses.replace(members, count=1), rows
+        picked = [members.pick(params, member) for member in range(members.count)]
+        self.params = jax.tree.map(np.ascontiguousarray, picked)
+
+    def __call__(self, chosen: np.ndarray) -> Float[np.ndarray, "rows labels"]:
+        logits = np.empty((len(chosen), self.alone.labels), np.float32)
+        for member, params in enumerate(self.params):
+            places = np.flatnonzero(self.rows.fold[chosen] == member)
+            for block in blocks(len(places), self.alone, self.rows.features):
+                features = self.rows.features[chosen[places[block]]]
+                logits[places[block]] = member_logits(self.alone, params, features)[0]
+        return logits
 
 
 def blocks(count: int, members: Members, features: Any) -> Iterator[slice]:
     """Runs of rows that are small enough to make dense."""
-    stays_sparse = scipy.sparse.issparse(features) and isinstance(members, Perceptrons)
-    width = max(members.labels, 64, 0 if stays_sparse else math.prod(features.shape[1:]) // 4)
+    width = max(members.labels, 64, _dense_width(members, features))
     size = max(16, _BLOCK_CELLS >> (width - 1).bit_length())
     return (slice(first, min(first + size, count)) for first in range(0, count, size))
 
@@ -185,15 +228,24 @@ def spread_out(count: int, most: int) -> np.ndarray:
     return np.linspace(0, count - 1, min(count, max(most, 1))).round().astype(int)
 
 
-def _validation(data: tuple[Any, ...], built_in: bool) -> Any:
-    """Some of the rows, padded to a bucket with rows that no member holds out."""
-    features, tags = data[:2]
-    stays_sparse = scipy.sparse.issparse(features) and built_in
-    width = max(tags.shape[1], 0 if stays_sparse else math.prod(features.shape[1:]) // 4)
-    chosen = spread_out(tags.shape[0], min(_VALIDATION_ROWS, max(256, _VALIDATION_CELLS // width)))
-    padded = np.resize(chosen, bucket(len(chosen)))
-    *parts, fold = (part[padded] for part in data)
-    return *parts, np.where(np.arange(len(padded)) < len(chosen), fold, -1)
+def _validation(data: tuple[Any, ...], members: Members) -> Any:
+    """As many rows from each member's fold in turn, and whether each is more than padding."""
+    *parts, fold = data
+    width = max(members.labels, _dense_width(members, parts[0]))
+    most = min(_VALIDATION_ROWS, max(256, _VALIDATION_CELLS // width), bucket(len(fold)))
+    size = -(-most // members.count)
+    chosen, is_real = [], []
+    for member in range(members.count):
+        own = np.flatnonzero(fold == member)
+        chosen.append(np.resize(own[spread_out(len(own), size)], size))
+        is_real.append(np.arange(size) < len(own))
+    return *(part[np.concatenate(chosen)] for part in parts), np.concatenate(is_real)
+
+
+def _dense_width(members: Members, features: Any) -> int:
+    """What a row's features weigh in memory, in the unit of a label's logit and its temporaries."""
+    stays_sparse = scipy.sparse.issparse(features) and isinstance(members, Perceptrons)
+    return 0 if stays_sparse else math.prod(features.shape[1:]) // 4
 
 
 def _batch_size(shape: tuple[int, ...]) -> int:
@@ -206,13 +258,19 @@ def _dropout(features: Any) -> float:
     """Sparse features are mostly redundant hints; in a narrow table each may be essential."""
     if features.shape[1] < 32:
         return 0.0
-    return 0.4 if scipy.sparse.issparse(features) else 0.1
+    if not scipy.sparse.issparse(features):
+        return 0.1
+    hints = max(features.nnz / features.shape[0], 1)
+    return float(np.clip(0.15 + 0.12 * np.log(hints), 0.2, _MOST_DROPOUT))
 
 
-def _toward(state: Params, new_state: Params) -> Any:
-    """Zero, but with the gradient `state − new_state`: the loop carries only parameters."""
-    total = sum(
-        jnp.sum(old * jax.lax.stop_gradient(old - new))
-        for old, new in zip(jax.tree.leaves(state), jax.tree.leaves(new_state), strict=True)
-    )
-    return total - jax.lax.stop_gradient(total)
+@jax.custom_vjp
+def _with_gradient(value: Any, inputs: Any, gradient: Any) -> Any:
+    """`value`, whose derivative with respect to `inputs` is declared to be `gradient`."""
+    return value
+
+
+_with_gradient.defvjp(
+    lambda value, inputs, gradient: (value, gradient),
+    lambda gradient, scale: (None, optax.tree.scale(scale, gradient), None),
+)

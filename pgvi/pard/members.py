@@ -9,11 +9,11 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax.errors import FlaxError
 from jaxtyping import Array, ArrayLike, Float
 
 from pgvi import batches
 from pgvi.errors import InputError
-from pgvi.padding import bucket
 from pgvi.sparse import dense, drop_inputs
 
 Params = dict[str, Any]
@@ -59,6 +59,16 @@ class Perceptrons:
         units = units + _BIAS_INPUT * params["hidden_bias"]
         units = (units * (units > 0)).reshape(len(units), self.count, -1).swapaxes(0, 1)
         return units @ params["weights"]["last"]
+
+    def pick(self, params: Params, member: Any) -> Params:
+        """One member's parameters, for the same class with a `count` of 1."""
+
+        def part(path: Any, leaf: Any) -> Any:
+            if path[-1].key in ("first", "hidden_bias"):
+                return leaf.reshape(*leaf.shape[:-1], self.count, -1)[..., member, :]
+            return leaf[member][None]
+
+        return jax.tree.map_with_path(part, params)
 
     # NumPy runs `apply` as it stands, with nothing to compile.
     apply_on_host = apply
@@ -117,9 +127,18 @@ class Modules:
 
         return jax.lax.map(one, (params["weights"], params["state"]))
 
+    def pick(self, params: Params, member: Any) -> Params:
+        return jax.tree.map(lambda leaf: leaf[member][None], params)
+
     def apply_on_host(self, params: Params, features: Any) -> np.ndarray:
         rows = features.shape[0]
-        return np.asarray(self.apply(params, batches.prepare(features, bucket(rows))))[:, :rows]
+        batch = batches.prepare(features, max(64, 1 << (rows - 1).bit_length()))
+        try:
+            return np.asarray(self.apply(params, batch))[:, :rows]
+        except FlaxError as error:
+            raise InputError(
+                f"the predictor is not the module that was trained: {str(error).splitlines()[0]}"
+            ) from error
 
     def _mode(self, training: bool) -> dict[str, bool]:
         arguments = inspect.signature(self.module.__call__).parameters

@@ -17,8 +17,8 @@ Probabilities = Float[ArrayLike, "*#batch labels"]
 
 # No rate is taken as exactly 0, so a verified label that the model rules out costs a finite amount.
 TINY = 1e-7
-_NEWTON_STEPS = 3
-_LARGEST_NEWTON_STEP = 1.0
+_NEWTON_STEPS = 2
+_LARGEST_NEWTON_STEP = 1.5
 
 
 class Noise(NamedTuple):
@@ -44,37 +44,38 @@ class Noise(NamedTuple):
 
 
 def sigmoid(logits: Float[ArrayLike, "*shape"]) -> Float[ArrayLike, "*shape"]:
-    return 1 / (1 + _namespace(logits).exp(-logits.clip(-60, 60)))  # type: ignore[union-attr]
+    return 1 / (1 + _odds_against(logits))
 
 
 def log_likelihood(noise: Noise, logits: Logits, tags: Tags, known: Any = 0.0) -> Logits:
     """log p(s|x) for each cell, with y summed out; log p(y|x) where y is `known`."""
     xp = _namespace(logits)
     if_false, if_true = noise.likelihoods(tags)
-    of_tags = xp.log(if_false * sigmoid(-logits) + if_true * sigmoid(logits))  # type: ignore
-    return xp.where(known > 0, (known - 1) * logits - _softplus(logits), of_tags)
+    against = _odds_against(logits)
+    of_tags = xp.log((if_false * against + if_true) / (1 + against))
+    return xp.where(known > 0, (known - 2) * logits - xp.log1p(against), of_tags)
 
 
-def posterior_logits(noise: Noise, logits: Logits, tags: Tags, known: Any = 0.0) -> Logits:
-    """The logits of the q(y|x,s) that maximises the bound, less a penalty on unusual counts.
+def posterior(noise: Noise, logits: Logits, tags: Tags, known: Any = 0.0) -> Probabilities:
+    """The q(y=1|x,s) that maximises the bound, less a penalty on unusual counts.
 
-    By Bayes' rule they are the predictor's plus the log-likelihood ratio of the tag. The penalty,
-    (expected true tags − Σq)² / (2 · variance), adds one shift to all the tags of a row.
+    By Bayes' rule its odds are the predictor's times the likelihood ratio of the tag. The penalty,
+    (expected true tags − Σq)² / (2 · variance), shifts the log-odds of all a row's tags alike.
     """
     xp = _namespace(logits)
     if_false, if_true = noise.likelihoods(tags)
-    independent = logits + xp.log(if_true / if_false)
-    tagged = xp.astype(tags, independent.dtype)
+    against = _odds_against(logits) * (if_false / if_true)
+    tagged = xp.astype(tags, against.dtype)
     count = tagged.sum(-1, keepdims=True)
     expected = xp.clip(noise.true_base + noise.true_share * count, 0, count)
     precision = noise.count_precision / xp.maximum(count, 1)
-    shift = 0.0
+    shift = 0 * count
     for _ in range(_NEWTON_STEPS):
-        belief = tagged * observe(sigmoid(independent + shift), known)
+        belief = tagged * observe(1 / (1 + against * xp.exp(-shift)), known)
         slope = precision * (expected - belief.sum(-1, keepdims=True)) - shift
         curvature = precision * (belief * (1 - belief)).sum(-1, keepdims=True) + 1
         shift = shift + xp.clip(slope / curvature, -_LARGEST_NEWTON_STEP, _LARGEST_NEWTON_STEP)
-    return independent + tagged * shift
+    return observe(1 / (1 + against * xp.where(tags, xp.exp(-shift), 1)), known)
 
 
 def observe(belief: Probabilities, known: Any) -> Probabilities:
@@ -97,6 +98,10 @@ def exact_elbo(noise: Noise, logits: Logits, tags: Tags, belief: Probabilities) 
     entropy = -q * xp.log(q + TINY) - (1 - q) * xp.log(1 - q + TINY)
     kl = (_softplus(logits) - q * logits - entropy).sum(-1)
     return Elbo(reconstruction - kl, reconstruction, kl)
+
+
+def _odds_against(logits: Any) -> Any:
+    return _namespace(logits).exp(-logits.clip(-40, 40))
 
 
 def _softplus(logits: Any) -> Any:

@@ -34,9 +34,11 @@ KINDS = {
 }
 
 _ANCHOR_SHARE = 0.3  # of a label's untagged share of rows
-_IMPURITY_GAIN = 2.5
-# Relative errors of a label's gap: as the predictor has it, and as finally estimated.
-_PREDICTED_GAP_ERROR, _GAP_ERROR = 0.45, 0.22
+# A label's gap is how much oftener it is tagged than on its anchors. Twice as many anchors narrow
+# it by some share: by at least this if the tags are clean but hard to predict.
+_CLEAN_NARROWING = 0.2
+_IMPURITY_GAIN = 2.5  # from that share to the share by which pure anchors would widen the gap
+_PREDICTED_GAP_ERROR = 0.45  # relative
 # Too high a false rate does more harm than too low a one, so it is lowered by this many errors.
 _CAUTION = 0.4
 _LEAST_FALSE_SHARE = 0.02
@@ -95,12 +97,9 @@ def from_anchors(kind: Kind, logits: Cells, tags: Tags, tags_per_row: float | No
     frequency = tags.mean(0)
     false_rate, miss_rate, true_share = np.zeros_like(frequency), 0.0, 1.0
     if kind.false_tags:
-        false_rate, true_share = _false_rates(logits, tags)
+        false_rate, true_share, flatness = _false_rates(logits, tags)
         if tags_per_row is None or kind.missing_tags:
-            with_noise = calibrate(Noise(0.6 * false_rate), tags, logits).log_likelihood
-            evidence = with_noise - calibrate(Noise(), tags, logits).log_likelihood
-            plain = false_rate.mean() - kind.plain_false_rate
-            false_rate *= sigmoid(np.maximum(2 * (evidence - _EVIDENCE_FOR_NOISE), [30 * plain]))
+            false_rate *= _chance_of_noise(kind, logits, tags, false_rate, flatness)
         least = _LEAST_FALSE_SHARE * np.minimum(frequency.mean(), 4 * frequency)
         false_rate = np.maximum(false_rate, least)
     if kind.missing_tags:
@@ -132,11 +131,30 @@ def prevalence(noise: Noise, frequency: np.ndarray) -> np.ndarray:
     return np.clip((frequency - noise.false_rate) / (1 - noise.false_rate - noise.miss_rate), 0, 1)
 
 
-def _false_rates(logits: Cells, tags: Tags) -> tuple[np.ndarray, float]:
-    """Each label's rate of false tags, and how many true tags each further tag in a row adds."""
+def _chance_of_noise(
+    kind: Kind, logits: Cells, tags: Tags, false_rate: np.ndarray, flatness: float
+) -> float:
+    """Whether the anchors' tags are false, rather than true ones that a weak predictor missed.
+
+    Any of three signs will do: they are very many, their rate has a flat floor, or a floor explains
+    the tags better.
+    """
+    log_odds = max(30 * (false_rate.mean() - kind.plain_false_rate), 2 * (flatness - 2))
+    if log_odds < 4 and false_rate.any():
+        with_noise = calibrate(Noise(0.6 * false_rate), tags, logits).log_likelihood
+        evidence = with_noise - calibrate(Noise(), tags, logits).log_likelihood
+        log_odds = max(log_odds, 2 * (evidence - _EVIDENCE_FOR_NOISE))
+    return float(sigmoid(np.array(log_odds)))
+
+
+def _false_rates(logits: Cells, tags: Tags) -> tuple[np.ndarray, float, float]:
+    """Each label's rate of false tags, and how many true tags each further tag in a row adds.
+
+    Last, by how many standard errors the gap narrows less than it would on clean tags.
+    """
     rates, varying = np.zeros(tags.shape[1]), tags.any(0) & ~tags.all(0)
     if not varying.any():
-        return rates, 1.0
+        return rates, 1.0, 0.0
     counts = np.broadcast_to(tags.sum(1, keepdims=True), (len(tags), varying.sum()))
     logits, tags = logits[:, varying], tags[:, varying]
     frequency, chances = tags.mean(0), sigmoid(logits)
@@ -149,7 +167,7 @@ def _false_rates(logits: Cells, tags: Tags) -> tuple[np.ndarray, float]:
         usual = (counts.mean() + 1e-3) / (counts.mean(where=cells) + 1e-3)
         return values.mean(0) - usual * values.mean(0, where=cells)
 
-    # How much oftener a label is tagged than on its anchors: as counted, and as predicted.
+    # Counted gaps are unbiased but noisy, so they are drawn toward the predictor's own.
     counted, predicted = gap(tags, anchors), np.maximum(gap(chances, anchors), 1e-6)
     predicted *= max(counted.mean(), 1e-6) / predicted.mean()
     on_anchors = tags.mean(0, where=anchors)
@@ -157,12 +175,14 @@ def _false_rates(logits: Cells, tags: Tags) -> tuple[np.ndarray, float]:
     trust = 1 / (1 + chance / (_PREDICTED_GAP_ERROR * np.maximum(predicted, predicted.mean())) ** 2)
     gaps = np.maximum(predicted + trust * (counted - predicted), 0)
     # Some anchors are true: about as many as the next band of cells has more.
-    impurity = np.clip(_IMPURITY_GAIN * (1 - gap(tags, wider).mean() / predicted.mean()), 0, 1)
+    narrowing = 1 - gap(tags, wider).mean() / predicted.mean()
+    flatness = (_CLEAN_NARROWING - max(narrowing, 0)) * predicted.sum() / np.sqrt(chance.sum() / 2)
+    impurity = np.clip(_IMPURITY_GAIN * narrowing, 0, 1)
     gaps = gaps * (1 + impurity) + _CAUTION * np.sqrt(chance.mean())
     own = frequency - gaps
 
     # A label keeps its own rate only as far as the rates differ by more than their errors.
-    error = trust * chance + _GAP_ERROR**2 * (gaps.mean() ** 2 + gaps**2)
+    error = trust * chance + (0.06 + impurity / 3) ** 2 * (gaps.mean() ** 2 + gaps**2)
     common = np.average(own, weights=1 / (error + np.median(error)))
     between = max(np.mean((own - common) ** 2 - 2 * error), 0)
     rates[varying] = np.maximum(common + (own - common) * between / (between + error), 0)
@@ -173,7 +193,7 @@ def _false_rates(logits: Cells, tags: Tags) -> tuple[np.ndarray, float]:
     true_rate = max(frequency.mean() - common, 0) / max(1 - common, 1e-3)
     purity = max((1 - common) / (1 + impurity), 0.3)
     true_share = (1 - rise * len(frequency) * (1 - true_rate)) / purity
-    return rates, float(np.clip(true_share, 0, 1))
+    return rates, float(np.clip(true_share, 0, 1)), float(flatness)
 
 
 def _most_missing(tags: Tags) -> float:

@@ -94,8 +94,10 @@ def _watch_compilation() -> Callable[[], float]:
 
 
 def _peak_bytes() -> int:
+    """The most that this process, or any command that it ran, has held."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
     if sys.platform != "linux":
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    # On Linux ru_maxrss starts at the parent's peak.
+        return max(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, children)
+    # On Linux ru_maxrss is in KiB, and starts at the parent's peak.
     status = Path("/proc/self/status").read_text(encoding="utf-8")
-    return int(status.split("VmHWM:")[1].split()[0]) * 1024
+    return max(int(status.split("VmHWM:")[1].split()[0]), children) * 1024

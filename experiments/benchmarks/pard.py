@@ -23,9 +23,9 @@ _ROWS = 3072  # a bucket and a multiple of the batch, so that both sides take th
 _SEARCH_EPOCHS = 25
 
 
-def _split(dataset: str) -> protocol.Split:
+def _split(dataset: str, seed: int = 0) -> protocol.Split:
     features, labels, candidates, _ = load_multilabel(dataset)
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     if candidates is None:
         features, labels = protocol.keep_commonest_labels(features, labels > 0)
         candidates = add_false_tags(labels, 1.0, rng)
@@ -95,16 +95,14 @@ def torch_steps(dataset: str, epochs: int, compiled: bool) -> Work:
     return work
 
 
-def our_search() -> Work:
-    split = _split("corel5k")
+def our_search(repeats: int) -> Work:
+    splits = [_split("corel5k", seed) for seed in range(repeats)]
 
-    def work() -> dict[str, float]:
+    def precision(split: protocol.Split) -> float:
         scores, _ = paper_methods.pard(split.task).predict(split.test_features)
-        return {
-            "test average precision": float(metrics.average_precision(split.test_labels, scores))
-        }
+        return float(metrics.average_precision(split.test_labels, scores))
 
-    return work
+    return lambda: {"test average precision": np.mean([precision(split) for split in splits])}
 
 
 def torch_search() -> Work:
@@ -155,9 +153,16 @@ ROWS = (
     Row(
         "pard-search",
         "the paper's 28 grid points on one split of corel5k, from a cold start",
-        Side("pgvi", our_search, repeats=0),
+        Side("pgvi", partial(our_search, 1), repeats=0),
         (Side(f"PyTorch, {_SEARCH_EPOCHS} epochs each", torch_search, repeats=0),),
         unit="search",
         target=8,
+    ),
+    Row(
+        "pard-table",
+        "the 280 fits behind one entry of the paper's table: 28 points on ten splits of corel5k",
+        Side("pgvi", partial(our_search, 10), repeats=1),
+        unit="entry",
+        large=True,
     ),
 )

@@ -1,3 +1,4 @@
+import pkgutil
 import re
 from pathlib import Path
 
@@ -45,3 +46,9 @@ def test_the_notebooks_run(path, tmp_path):
     assert not any(cell.get("outputs") for cell in notebook.cells)
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     assert any(cell.get("outputs") for cell in notebook.cells)
+
+
+def test_every_name_in_the_api_reference_exists_and_has_a_docstring():
+    names = re.findall(r"`(pgvi\.[\w.]+)`", text(ROOT / "docs" / "api.md"))
+    assert len(names) > 50
+    assert [name for name in names if not pkgutil.resolve_name(name).__doc__] == []

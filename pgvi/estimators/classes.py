@@ -17,7 +17,7 @@ _UNKNOWN_TEXT = ("", "-1", "-1.0", "nan")  # NumPy spells -1 and NaN so in an ar
 def as_label_array(labels: Any) -> np.ndarray:
     """The labels in an array that keeps numbers, strings and None apart."""
     if np.ma.isMaskedArray(labels):
-        return np.where(np.ma.getmaskarray(labels), None, labels.data)
+        return np.where(np.ma.getmaskarray(labels), np.array(None), labels.data)
     return np.asarray(labels, object if isinstance(labels, list | tuple) else None)
 
 

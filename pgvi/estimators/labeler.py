@@ -60,14 +60,13 @@ class Labeler(Saveable, BaseEstimator):
             fitted = labeler.fit(signals, labels, len(classes), seed, progress=progress)
         else:
             fitted = presets.fit(self.model, signals, labels, len(classes), seed, progress=progress)
-        found = _label(self.model, fitted.params, len(classes), signals, labels, progress)
 
         # Nothing is stored until all has gone well, so a failed fit leaves the last one whole.
-        vars(self).pop("_transduction", None)
+        self.__dict__.pop("_transduction", None)
         self.model_, self.params_, self.estimated_error_ = self.model, fitted.params, fitted.error
         self.classes_, self.n_features_in_ = classes, signals[0].shape[-1]
         self.columns_, self.known_labels_ = columns, labels
-        self.label_distributions_ = found if is_several else found[0]
+        self.label_distributions_ = fitted.probabilities if is_several else fitted.probabilities[0]
         return self
 
     @property
@@ -144,26 +143,16 @@ class Labeler(Saveable, BaseEstimator):
     def _probabilities(self, signals: list[np.ndarray]) -> list[np.ndarray]:
         labels = [np.full(signal.shape[:-1], -1, np.int8) for signal in signals]
         _check_result_size(labels, self.classes_, self._kind)
+        if self.model_ == DEFAULT_MODEL:
+            progress = bool(self.verbose)
+            return labeler.label_probabilities(self.params_, signals, labels, progress=progress)
         classes = len(self.classes_)
-        return _label(self.model_, self.params_, classes, signals, labels, bool(self.verbose))
+        return presets.label_probabilities(self.model_, self.params_, signals, labels, classes)
 
     def _likeliest(self, probabilities: Any) -> Any:
         if isinstance(probabilities, list):
             return [self._likeliest(part) for part in probabilities]
         return self.classes_[probabilities.argmax(axis=-1)]
-
-
-def _label(
-    model: str,
-    params: Any,
-    classes: int,
-    signals: list[np.ndarray],
-    labels: list[np.ndarray],
-    progress: bool,
-) -> list[np.ndarray]:
-    if model == DEFAULT_MODEL:
-        return labeler.label_probabilities(params, signals, labels, progress=progress)
-    return presets.label_probabilities(model, params, signals, labels, classes)
 
 
 def _check_result_size(labels: list[np.ndarray], classes: np.ndarray, kind: Kind) -> None:

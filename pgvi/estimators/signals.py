@@ -93,11 +93,11 @@ def _as_signal(item: Any, place: str, kind: Kind) -> np.ndarray:
     if scipy.sparse.issparse(item):
         raise InputError(f"{place} is a sparse matrix: give a dense array")
     try:
-        signal = (
-            item.astype(float).filled(np.nan) if np.ma.isMaskedArray(item) else np.asarray(item)
-        )
+        signal = np.asarray(item)
+        if np.ma.isMaskedArray(item):
+            signal = np.where(np.ma.getmaskarray(item), np.nan, signal)
         if signal.dtype.kind in "OSU":
-            signal = np.where(pd.isna(signal), None, signal).astype(float)
+            signal = np.where(pd.isna(signal), np.array(None), signal).astype(float)
     except (TypeError, ValueError) as error:
         raise InputError(f"{place} is not an array of numbers: {error}") from error
     if signal.dtype.kind not in "biuf":

@@ -1,6 +1,5 @@
 """From signals and labels to the `Field` that q is computed on."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,7 +7,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float32, Int
-from scipy import ndimage
 
 from pgvi.tmc.labeler import emission, features, trees
 from pgvi.tmc.labeler.smoother import DIRECTIONS, Field, to_hops, trace_curves
@@ -18,8 +16,6 @@ Params = dict[str, Any]
 
 # No forest rules a class out: its probability is raised by this much.
 _DOUBT = 0.01
-# Distances to labels are measured on a coarser grid in an item with more sites than this.
-_MOST_DISTANCES = 2**17
 
 
 class Reading(NamedTuple):
@@ -79,25 +75,3 @@ def make_field(
 def _sources(context: Array, emitted: Any, seen: Any, observed: Array, nearness: Array) -> Array:
     of_signal = [jnp.log(context + _DOUBT), *emission.log_likelihoods(emitted, seen)]
     return jnp.stack([*(source * observed for source in of_signal), nearness])
-
-
-class Distances:
-    """How far each site of an item is from the nearest known label of each class."""
-
-    def __init__(self, labels: Int[np.ndarray, "*grid"], classes: int) -> None:
-        self.stride = math.ceil((labels.size / _MOST_DISTANCES) ** (1 / labels.ndim))
-        shape = [math.ceil(size / self.stride) for size in labels.shape]
-        is_free = np.ones((classes, *shape), bool)
-        known = np.nonzero(labels >= 0)
-        is_free[(labels[known], *(index // self.stride for index in known))] = False
-        # A class with no label here is as far away as anything can be.
-        self.maps = np.full(is_free.shape, math.hypot(*labels.shape), np.float32)
-        for label in np.flatnonzero(~is_free.reshape(classes, -1).all(axis=1)):
-            self.maps[label] = self.stride * ndimage.distance_transform_edt(is_free[label])
-
-    def nearness(self, tile: Tile) -> Float32[np.ndarray, "classes ..."]:
-        """-log(1 + distance) in a tile's window: only the ratio of two distances matters."""
-        maps = self.maps
-        for axis, span in enumerate(tile.window, 1):
-            maps = maps.take(np.arange(span.start, span.stop) // self.stride, axis)
-        return -np.log1p(maps)

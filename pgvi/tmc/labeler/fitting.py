@@ -8,9 +8,10 @@ import jax
 import numpy as np
 from tqdm.auto import tqdm
 
-from pgvi.tmc.labeler import emission, features, trees, tuning
+from pgvi.tmc.labeler import calibration, emission, features, trees, tuning
 from pgvi.tmc.labeler.fields import Params, read_tile
 from pgvi.tmc.labeler.folds import FOLDS, Folds, make_folds
+from pgvi.tmc.labeler.labelling import label_probabilities
 from pgvi.tmc.labeler.quizzes import abridge
 from pgvi.tmc.labeler.study import Study
 from pgvi.tmc.labeler.tiles import Tile, cut_tiles, pack_tiles, tile_sites
@@ -18,14 +19,17 @@ from pgvi.tmc.labeler.tiles import Tile, cut_tiles, pack_tiles, tile_sites
 _SAMPLED_SITES = 2**15
 _CODEBOOK_SITES = 4096
 _BALANCE = 0.8
+# Of the search for the weights, in deviations of their prior.
+_STEPS = (1.0, 0.5)
 # The weights are chosen on all tiles with labels, or on a random part of a large input.
 _STUDIED_SHARE, _FEWEST_STUDIED_SITES, _MOST_STUDIED_NUMBERS = 1 / 16, 2**18, 2**23
 
 
 class Fitted(NamedTuple):
-    """The parameters, and the share of hidden labels predicted wrongly (None if too few)."""
+    """The parameters, each signal's label probabilities, and their estimated error (or None)."""
 
     params: Params
+    probabilities: list[np.ndarray]
     error: float | None
 
 
@@ -59,21 +63,35 @@ def fit(
         read_tile(params, signals, tile) for tile in studied
     )
     study = Study(params, signals, labels, folds, pack_tiles(studied, sites), rng)
-    prior = tuning.PRIORS[axes]
-    weights = prior.mean
+    learnt, answers = _learn_chains(study, tuning.PRIORS[axes], rng, progress)
+    params |= learnt
+    del study, folds  # for their memory
+    found = label_probabilities(params, signals, labels, progress=progress)
+    error = calibration.estimate_error(answers, params["with_labels"], found, labels)
+    return Fitted(params, found, error)
+
+
+def _learn_chains(
+    study: Study, prior: tuning.Prior, rng: np.random.Generator, progress: bool
+) -> tuple[Params, calibration.Answers]:
+    """The emission and the two settings, and the answers given with the other labels shown."""
+    weights = alone = prior.mean
     with tqdm(total=3, desc="chains", unit="round", leave=False, disable=not progress) as bar:
-        for step in (1.0, 0.5):
+        for step in _STEPS:
             weights = tuning.search(abridge(study.quiz(weights), rng), prior, weights, step)
             bar.update()
-        params["with_labels"], error = tuning.calibrate(study.quiz(weights), weights)
-        params["emission"] = study.fit_emission()
+        answers = calibration.collect(study.quiz(weights))
         # Where labels are dense the signal may get no weight, so new data needs its own setting.
-        quizzes, weights = abridge(study.quiz_without_labels(prior.mean), rng), prior.mean
-        for step in (1.0, 0.5):
-            weights = tuning.search(quizzes, prior, weights, step)
-        params["without_labels"], _ = tuning.calibrate(study.quiz_without_labels(weights), weights)
+        quizzes = abridge(study.quiz_without_labels(alone), rng)
+        for step in _STEPS:
+            alone = tuning.search(quizzes, prior, alone, step)
+        answers_alone = calibration.collect(study.quiz_without_labels(alone))
         bar.update()
-    return Fitted(params, error)
+    return {
+        "emission": study.fit_emission(),
+        "with_labels": {"weights": weights, **calibration.calibrate(answers)},
+        "without_labels": {"weights": alone, **calibration.calibrate(answers_alone)},
+    }, answers
 
 
 def _sample_sites(signals: Sequence[np.ndarray], rng: np.random.Generator) -> np.ndarray:

@@ -5,10 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int
+from scipy import ndimage
 
-from pgvi.tmc.labeler.fields import Distances
+from pgvi.tmc.labeler.distances import measure
 
 FOLDS = 5
+# A stroke up to this many blocks long is not cut.
+_LONGEST_STROKE = 3
 # With fewer hidden labels than this, their error says nothing.
 FEWEST_TO_JUDGE = 10
 
@@ -34,7 +37,7 @@ def make_folds(labels: Sequence[np.ndarray], classes: int) -> Folds:
     masks = [grid >= 0 for grid in labels]
     known = np.concatenate([grid[mask] for grid, mask in zip(labels, masks, strict=True)])
     side = max(1, int(2 * _usual_distance(labels) - 1))
-    while (block := _number_blocks(masks, side)).max() + 1 < FOLDS and side > 1:
+    while (block := _number_blocks(labels, side)).max() + 1 < FOLDS and side > 1:
         side = side * 2 // 3
     sizes = np.bincount(block)
     rarity = np.argsort(np.argsort(np.bincount(known, minlength=classes))).astype(np.int8)
@@ -42,7 +45,8 @@ def make_folds(labels: Sequence[np.ndarray], classes: int) -> Folds:
     np.minimum.at(rarest, block, rarity[known])
     turn = np.empty(len(sizes), np.int8)
     turn[np.argsort(rarest, kind="stable")] = np.arange(len(sizes), dtype=np.int32) % FOLDS
-    fold, worth = turn[block], (sizes.astype(np.float32) ** -0.5)[block]
+    # A full block is worth the square root of its side.
+    fold, worth = turn[block], (sizes.astype(np.float32) ** (0.5 / labels[0].ndim - 1))[block]
     counts = np.bincount(known.astype(np.int16) * FOLDS + fold, minlength=classes * FOLDS)
     return Folds(_spread(fold, masks, -1), _spread(worth, masks, 0), counts.reshape(-1, FOLDS))
 
@@ -52,22 +56,37 @@ def _usual_distance(labels: Sequence[np.ndarray]) -> float:
     samples = []
     for grid in labels:
         if grid.min() < 0 <= grid.max():
-            distances = Distances(np.minimum(grid, 0), 1)
+            distances = measure(np.minimum(grid, 0), 1)
             is_unknown = grid[(slice(None, None, distances.stride),) * grid.ndim] < 0
             samples.append(distances.maps[0][is_unknown])
     return float(np.median(np.concatenate(samples))) if sum(map(len, samples)) else 1.0
 
 
-def _number_blocks(masks: Sequence[np.ndarray], side: int) -> Int[np.ndarray, " known"]:
+def _number_blocks(labels: Sequence[np.ndarray], side: int) -> Int[np.ndarray, " known"]:
     """For each known site, the number of its block among those that hold a label."""
     numbers, count = [], 0
-    for mask in masks:
-        cells = tuple(index // side for index in np.nonzero(mask))
-        is_used = np.zeros([size // side + 1 for size in mask.shape], bool)
+    for grid in labels:
+        sites = np.nonzero(grid >= 0)
+        if grid.ndim == 2 and side > 2 and len(sites[0]):
+            sites = _gather_strokes(grid, sites, _LONGEST_STROKE * side)
+        cells = tuple(index // side for index in sites)
+        is_used = np.zeros([size // side + 1 for size in grid.shape], bool)
         is_used[cells] = True
         numbers.append(is_used.cumsum(dtype=np.int32).reshape(is_used.shape)[cells] + count - 1)
         count += int(is_used.sum())
     return np.concatenate(numbers)
+
+
+def _gather_strokes(
+    grid: np.ndarray, sites: tuple[np.ndarray, ...], longest: int
+) -> tuple[np.ndarray, ...]:
+    """Move each stroke's pixels to its middle, unless it holds most of a class's labels."""
+    strokes = ndimage.label(grid >= 0, np.ones((3, 3)))[0]
+    boxes = np.array([[(s.start, s.stop) for s in box] for box in ndimage.find_objects(strokes)])
+    stroke, label = strokes[sites] - 1, grid[sites]
+    is_short = np.diff(boxes).max(axis=(1, 2)) <= longest
+    is_whole = is_short[stroke] & (np.bincount(stroke)[stroke] < 0.7 * np.bincount(label)[label])
+    return tuple(np.where(is_whole, boxes.sum(axis=2)[stroke].T // 2, sites))
 
 
 def _spread(values: np.ndarray, masks: Sequence[np.ndarray], fill: int) -> list[np.ndarray]:

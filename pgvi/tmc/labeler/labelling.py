@@ -6,10 +6,11 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from pgvi.tmc.exact import Chain
-from pgvi.tmc.labeler.fields import Distances, Params, make_field, read_pack
+from pgvi.tmc.labeler.calibration import calibrated
+from pgvi.tmc.labeler.distances import Distances, measure, step_costs
+from pgvi.tmc.labeler.fields import Params, make_field, read_pack
 from pgvi.tmc.labeler.smoother import Field, as_chain, log_posterior
 from pgvi.tmc.labeler.tiles import Pack, Tile, cut_tiles, pack_tiles, tile_sites
-from pgvi.tmc.labeler.tuning import calibrated
 
 
 def label_probabilities(
@@ -29,7 +30,10 @@ def label_probabilities(
         for name in sorted(set(names))
         for pack in pack_tiles((tile for tile in tiles if names[tile.item] == name), sites)
     ]
-    distances = [Distances(grid, classes) for grid in labels]
+    distances = [
+        measure(grid, classes, step_costs(signal, params["scaling"]) if grid.max() >= 0 else None)
+        for signal, grid in zip(signals, labels, strict=True)
+    ]
     results = [np.empty((*grid.shape, classes), np.float32) for grid in labels]
     for setting, pack in tqdm(work, "labelling", unit="tile", leave=False, disable=not progress):
         field, context = _field(params, signals, labels, distances, pack)
@@ -44,7 +48,7 @@ def label_chain(params: Params, signal: np.ndarray, labels: np.ndarray) -> Chain
     """q over the labels of one whole sequence, for `pgvi.tmc.smooth` and `pgvi.tmc.best_path`."""
     whole = (slice(0, len(labels)),)
     pack = Pack([Tile(0, whole, whole)])
-    distances = Distances(labels, len(params["emission"]["log_scale"]))
+    distances = measure(labels, len(params["emission"]["log_scale"]))
     field, _ = _field(params, [signal], [labels], [distances], pack)
     unpadded = Field(*(np.asarray(part)[..., : len(labels)] for part in field))
     return as_chain(params[_setting_name(labels)]["weights"], unpadded)

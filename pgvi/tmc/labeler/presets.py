@@ -36,7 +36,8 @@ def fit(
             for probabilities, grid, mask in zip(found, labels, hidden, strict=True)
         ]
         error = float(np.concatenate(is_wrong).mean())
-    return Fitted(train(labels), error)
+    params = train(labels)
+    return Fitted(params, label_probabilities(name, params, signals, labels, classes), error)
 
 
 def label_probabilities(
@@ -48,8 +49,8 @@ def label_probabilities(
 ) -> list[np.ndarray]:
     """The preset's probabilities (*grid, classes) for each signal."""
     model = tmc.PRESETS[name](classes, signals[0].shape[-1])
-    orders, *sequences = _along_curves(signals, labels)
-    found = tmc.label_probabilities(model, params, *sequences)
+    orders, sequences, known = _along_curves(signals, labels)
+    found = tmc.label_probabilities(model, params, sequences, known)
     return [
         probabilities[np.argsort(order)].reshape(*grid.shape, classes)
         for probabilities, order, grid in zip(found, orders, labels, strict=True)

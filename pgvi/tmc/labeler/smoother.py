@@ -83,7 +83,7 @@ def _weigh(
     `weights` holds the logarithm of each source's weight, the stickiness, and each contrast's gain.
     """
     weights, count = jnp.asarray(weights), len(field.sources)
-    evidence = sum(jnp.exp(weights[at]) * field.sources[at] for at in range(count))
+    evidence = jnp.asarray(sum(jnp.exp(weights[at]) * field.sources[at] for at in range(count)))
     change = sum(weights[count + 1 + at] * part for at, part in enumerate(field.contrasts))
     pull = jnp.minimum(weights[count] - change, _LARGEST_PULL / (2 * len(field.hops)))
     keep = field.strength * jnp.exp(pull)

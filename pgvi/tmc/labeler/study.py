@@ -7,7 +7,8 @@ import numpy as np
 from scipy import ndimage
 
 from pgvi.tmc.labeler import emission
-from pgvi.tmc.labeler.fields import Distances, Params, make_field, read_pack
+from pgvi.tmc.labeler.distances import measure, step_costs
+from pgvi.tmc.labeler.fields import Params, make_field, read_pack
 from pgvi.tmc.labeler.folds import FOLDS, Folds
 from pgvi.tmc.labeler.quizzes import Quiz
 from pgvi.tmc.labeler.smoother import Field, log_posterior
@@ -16,6 +17,9 @@ from pgvi.tmc.labeler.tiles import Pack
 # Folds are quizzed until their labels are worth this much.
 _ENOUGH_WORTH = 2000
 _MOST_EMISSION_SITES = 2**14
+# By the number of grid axes. A pixel teaches a class's emission less if another class's labels are
+# nearer, or else EM would confirm the trees' mistakes about colours that no stroke has met.
+_CAUTION = {1: 0.0, 2: 0.4}
 
 
 class Study:
@@ -35,6 +39,8 @@ class Study:
         self.readings = [read_pack(params, signals, pack) for pack in packs]
         worth = sum(pack.read(folds.worth).sum(dtype=float) for pack in packs)
         self.quizzed = range(min(FOLDS, math.ceil(FOLDS * _ENOUGH_WORTH / worth)))
+        items = {tile.item for pack in packs for tile in pack.tiles}
+        self.costs = {item: step_costs(signals[item], params["scaling"]) for item in items}
         self.nearness = [self._nearness(fold) for fold in self.quizzed]
 
         is_whole = np.concatenate([reading.observed > 0.5 for reading in self.readings])
@@ -42,22 +48,26 @@ class Study:
         seen = zip(*(reading.seen for reading in self.readings), strict=True)
         self.seen = emission.Observations(*map(self._sample, seen))
         self.posteriors = self._sample([reading.context[self.quizzed] for reading in self.readings])
+        near = np.stack([self._sample(parts) for parts in self.nearness])
+        self.trust = np.exp(_CAUTION[labels[0].ndim] * (near - near.max(axis=1, keepdims=True)))
 
     def _sample(self, parts: Sequence[np.ndarray]) -> np.ndarray:
         return np.concatenate(parts, axis=-1)[..., self.sampled]
 
     def fit_emission(self, fold: int | None = None) -> emission.Emission:
         """Under q as it last was with that fold hidden, or under the mean over the folds."""
-        posterior = self.posteriors.mean(axis=0) if fold is None else self.posteriors[fold]
+        posteriors = self.posteriors * self.trust
+        posterior = posteriors.mean(axis=0) if fold is None else posteriors[fold]
         return emission.fit(self.seen, posterior, self.components)
 
     def _nearness(self, fold: int) -> list[np.ndarray]:
         distances = {
-            item: Distances(
+            item: measure(
                 np.where(self.folds.fold[item] == fold, -1, self.labels[item]),
                 len(self.folds.counts),
+                costs,
             )
-            for item in {tile.item for pack in self.packs for tile in pack.tiles}
+            for item, costs in self.costs.items()
         }
         return [
             pack.join(distances[tile.item].nearness(tile) for tile in pack.tiles)

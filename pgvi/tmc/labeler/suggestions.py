@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Int
 
-from pgvi.tmc.labeler.fields import Distances
+from pgvi.tmc.labeler.distances import measure
 
 _CANDIDATES = 2**15
 
@@ -23,7 +23,7 @@ def suggest(
     parts = []
     for item, (found, grid) in enumerate(zip(probabilities, labels, strict=True)):
         site = np.unravel_index(np.flatnonzero(grid < 0)[::stride], grid.shape)
-        distances = Distances(np.minimum(grid, 0), 1)
+        distances = measure(np.minimum(grid, 0), 1)
         distance = distances.maps[0][tuple(index // distances.stride for index in site)]
         indices = np.column_stack([np.full(len(distance), item), *site])
         parts.append((indices, 1 - found[site].max(axis=1), np.maximum(distance, 1)))

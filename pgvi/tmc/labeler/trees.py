@@ -128,7 +128,8 @@ def grow(
     tried = (_TREES, _LEAVES - 1, _PAIRS, _FEATURES_PER_PAIR)
     weights = weight / weight.sum() * rng.exponential(size=(_TREES, rows))
     ranks = rng.integers(1, 2**31 // ROWS, size=(_LEAVES + _PAIRS + _TREES, ROWS), dtype=np.int32)
-    ranks = ranks * ROWS + np.arange(ROWS, dtype=np.int32)
+    ranks *= ROWS
+    ranks += np.arange(ROWS, dtype=np.int32)
     draws = {
         "weight": np.pad(weights, ((0, 0), (0, ROWS - rows))).astype(np.float32),
         "feature": rng.random(tried, np.float32),

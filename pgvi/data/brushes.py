@@ -5,6 +5,7 @@ import scipy.ndimage
 from jaxtyping import Bool, Int, UInt8
 
 _FEW_PIXELS = 8
+_FEW_COLOURS = 12
 _ALIKE_WITHIN = 24  # levels; closer colours of a soft brush are one paint
 _ROUNDING = 3
 _MOST_PAINTS = 256
@@ -30,8 +31,8 @@ def without_blends(
 
     between = _is_between_neighbours(weighted, packed, drawn)[drawn]
     blend = share(between) >= 0.9
-    is_soft = counts[blend].sum() >= _FEW_PIXELS or between.sum() > _FEW_PIXELS + len(codes) / 10
-    if not (is_soft or on_picture):
+    has_hairlines = len(counts) > _FEW_COLOURS and between.mean() > 0.1
+    if not (counts[blend].sum() >= _FEW_PIXELS or has_hairlines or on_picture):
         return labels
     lowest = scipy.ndimage.minimum_filter(packed, 3)
     flat = (lowest == scipy.ndimage.maximum_filter(packed, 3))[drawn]

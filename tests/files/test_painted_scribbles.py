@@ -93,9 +93,9 @@ def test_white_paper_is_not_taken_for_a_mostly_white_picture(tmp_path):
 
 
 @pytest.mark.parametrize("values", [(1, 2, 3), (85, 170, 255)])
-@pytest.mark.parametrize("known", [0.05, 0.5, 1])
+@pytest.mark.parametrize("known", [0.05, 0.45, 1])
 def test_exact_labels_are_never_taken_for_blends(tmp_path, values, known):
-    classes = np.repeat(values, [90, 20, 90]) * (
+    classes = np.resize(np.repeat(values, 2), 200) * (
         np.random.default_rng(0).random((140, 200)) < known
     )
     labels, _, notes = read(tmp_path, Image.fromarray(classes.astype(np.uint8)))

@@ -30,6 +30,7 @@ _EARLIER = {
 _REGRESSORS = 18
 _DEGREES_OF_FREEDOM = 8
 _NOISE_FLOOR = 1e-4
+_NEGLIGIBLE = 1e-3
 # No single site counts for more than this many nats against a class.
 _LARGEST_SURPRISE = 6.0
 
@@ -88,7 +89,11 @@ def fit(
     ratios = counts / counts.sum(axis=1, keepdims=True) / overall
 
     inputs = seen.inputs.astype(float)
-    moments = np.stack([inputs * weights @ inputs.T for weights in posterior])
+    # Most sites surely belong to another class, and leaving them out saves most of the work.
+    members = (
+        (inputs[:, weights > _NEGLIGIBLE], weights[weights > _NEGLIGIBLE]) for weights in posterior
+    )
+    moments = np.stack([own * weights @ own.T for own, weights in members])
     moments += _PRIOR_SITES * (moments.sum(axis=0) + np.eye(len(inputs))) / (posterior.sum() + 1)
     moments = moments / moments[:, :1, :1] + _NOISE_FLOOR * np.eye(len(inputs))
     # The last rows of the inverse Cholesky factor turn the inputs into white residuals.

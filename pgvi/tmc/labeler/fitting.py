@@ -19,8 +19,6 @@ from pgvi.tmc.labeler.tiles import Tile, cut_tiles, pack_tiles, tile_sites
 _SAMPLED_SITES = 2**15
 _CODEBOOK_SITES = 4096
 _BALANCE = 0.8
-# Of the search for the weights, in deviations of their prior.
-_STEPS = (1.0, 0.5)
 # The weights are chosen on all tiles with labels, or on a random part of a large input.
 _STUDIED_SHARE, _FEWEST_STUDIED_SITES, _MOST_STUDIED_NUMBERS = 1 / 16, 2**18, 2**23
 
@@ -72,19 +70,19 @@ def fit(
 
 
 def _learn_chains(
-    study: Study, prior: tuning.Prior, rng: np.random.Generator, progress: bool
+    study: Study, priors: Sequence[tuning.Prior], rng: np.random.Generator, progress: bool
 ) -> tuple[Params, calibration.Answers]:
     """The emission and the two settings, and the answers given with the other labels shown."""
-    weights = alone = prior.mean
     with tqdm(total=3, desc="chains", unit="round", leave=False, disable=not progress) as bar:
-        for step in _STEPS:
-            weights = tuning.search(abridge(study.quiz(weights), rng), prior, weights, step)
-            bar.update()
+        choice = tuning.choose(abridge(study.quiz(priors[0].mean), rng), priors)
+        bar.update()
+        study.quiz(choice.weights)  # for its step of EM
+        weights = tuning.refine(abridge(study.quiz(choice.weights), rng), choice).weights
         answers = calibration.collect(study.quiz(weights))
+        bar.update()
         # Where labels are dense the signal may get no weight, so new data needs its own setting.
-        quizzes = abridge(study.quiz_without_labels(alone), rng)
-        for step in _STEPS:
-            alone = tuning.search(quizzes, prior, alone, step)
+        quizzes = abridge(study.quiz_without_labels(priors[0].mean), rng)
+        alone = tuning.refine(quizzes, tuning.choose(quizzes, priors)).weights
         answers_alone = calibration.collect(study.quiz_without_labels(alone))
         bar.update()
     return {

@@ -23,11 +23,17 @@ def _vector(*values: Any) -> Float32[np.ndarray, " weights"]:
 
 
 # By the number of grid axes. The weights are: log-weights of context, histogram, autoregression
-# and nearness; stickiness; gains of a jump and of a change in texture.
+# and nearness; stickiness; gains of a jump and of a change in texture. Recordings are of two sorts:
+# most sensors repeat themselves from step to step, but some are nearly a hidden Markov chain.
 PRIORS = {
-    1: Prior(_vector(-3.5, -4, -4, -6, 9, 0.5, 1.5), _vector(1.5, 2, 2, 2, 3, 1, 1)),
-    2: Prior(_vector(-3, -1.5, -1.2, -3.5, 0.9, 0.5, 0), _vector(0.8, 1, 0.8, 1, 0.5, 0.7, 0.4)),
+    1: (
+        Prior(_vector(-3.5, -4, -4, -6, 9, 0.5, 1.5), _vector(1.5, 2, 2, 2, 3, 1, 1)),
+        Prior(_vector(-4.5, -1.5, -0.5, -7, 5.5, 0, 0.3), _vector(1, 1.5, 1, 2, 2, 0.5, 0.5)),
+    ),
+    2: (Prior(_vector(-3, -1.5, -1.2, -3.5, 0.9, 0.5, 0), _vector(0.8, 1, 0.8, 1, 0.5, 0.7, 0.4)),),
 }
+# A prior whose mean scores this many nats under the best so far is not searched.
+_HOPELESS = 25
 # Slower labels need both weaker evidence per site and stickier links, so these also move together.
 _SLOWER = _vector(-1, -1, -1, 0, 1, 0, 0)
 _MOST_MOVES = 4
@@ -43,10 +49,30 @@ def _score(quizzes: Sequence[Quiz], weights: np.ndarray) -> float:
     )
 
 
-def search(
-    quizzes: Sequence[Quiz], prior: Prior, start: Float32[np.ndarray, " weights"], step: float
-) -> Float32[np.ndarray, " weights"]:
-    """Raise log q(hidden labels) + log prior, moving `step` deviations along one line at a time.
+class Choice(NamedTuple):
+    """Some weights, their prior, and log q(hidden labels) + log prior."""
+
+    weights: np.ndarray
+    prior: Prior
+    merit: float
+
+
+def choose(quizzes: Sequence[Quiz], priors: Sequence[Prior]) -> Choice:
+    """The best that a coarse search finds from the mean of each prior."""
+    best = _search(quizzes, priors[0], priors[0].mean, 1.0)
+    for prior in priors[1:]:
+        if _score(quizzes, prior.mean) > best.merit - _HOPELESS:
+            other = _search(quizzes, prior, prior.mean, 1.0)
+            best = other if other.merit > best.merit else best
+    return best
+
+
+def refine(quizzes: Sequence[Quiz], choice: Choice) -> Choice:
+    return _search(quizzes, choice.prior, choice.weights, 0.5)
+
+
+def _search(quizzes: Sequence[Quiz], prior: Prior, start: np.ndarray, step: float) -> Choice:
+    """Raise the merit, moving `step` deviations along one line at a time.
 
     Seven weights need few trials, and these run the one compiled smoother; a gradient would cost
     more to compile than the whole search takes.
@@ -60,7 +86,7 @@ def search(
     position = (start - prior.mean) / prior.deviation
     for line in step * np.vstack([_SLOWER, np.eye(len(start), dtype=np.float32)]):
         position = _climb(merit, position, line)
-    return prior.mean + prior.deviation * position
+    return Choice(prior.mean + prior.deviation * position, prior, merit(*position))
 
 
 def _climb(merit: Callable[..., float], start: np.ndarray, line: np.ndarray) -> np.ndarray:

@@ -68,7 +68,9 @@ def fit_scaling(features: Any, unit_rows: bool) -> Scaling:
 def scale(features: Any, scaling: Scaling | None) -> Any:
     """Scaled float32 rows, sparse if `features` is. NaN becomes its column's centre."""
     if scaling is None:
-        return features if scipy.sparse.issparse(features) else np.nan_to_num(features)
+        if scipy.sparse.issparse(features):
+            return _centred(features, np.zeros(1)).astype(np.float32)
+        return np.nan_to_num(features)
     if scipy.sparse.issparse(features):
         scaled = _centred(features, scaling["centre"])
         values = np.arcsinh(scaled.data / scaling["spread"][scaled.indices])

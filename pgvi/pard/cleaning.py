@@ -24,6 +24,7 @@ _NEARLY_CLEAN = 0.05
 SMALLEST_STORED = 0.01
 _PLANNED_SUGGESTIONS = 200
 _SUGGESTION_POOL = 4000
+_LEAST_DOUBT = 0.1
 
 
 class Cleaned(NamedTuple):
@@ -169,10 +170,12 @@ class _Judge:
         design, tags = self._design(pool), self.rows.tags[pool].toarray()
         belief = self._belief(design, pool, observed=False)
         # Until verdicts say otherwise, even a confident tag may be wrong in a systematic way.
-        doubt = np.maximum(belief * (1 - belief), 0.1 * tags * self.kind.false_tags)
+        doubt = np.maximum(
+            belief * (1 - belief), np.float32(_LEAST_DOUBT) * tags * self.kind.false_tags
+        )
         verified = self.known[pool].toarray() > 0
         correction = self.corrections.get(self.kind.false_tags)
-        variances = correction.variances if correction else np.full(1, 0.5, np.float32)
+        variances = correction.variances if correction else None
         count = _PLANNED_SUGGESTIONS
         return pool[verdicts.most_informative(design, variances, doubt, verified, count)]
 

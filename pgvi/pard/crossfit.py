@@ -25,15 +25,13 @@ _BLOCK_CELLS = 1 << 18
 _VALIDATION_CELLS = 1 << 21
 _VALIDATION_ROWS = 8192
 _MOST_EPOCHS = 60
-_MOST_DROPOUT = 0.7
-_LATER_RATE = 1.0
-_HS = 1.0
 # Under this many weights and logits an epoch, compiling takes longer than training.
-_HASTY_WORK = 8e6
+_HASTY_WORK = 3e7
 _DECAY_HALF_LIFE_EPOCHS = 8
 _ROWS_TO_VISIT = 1_500_000
 # The score is rounded down to steps of this share, so that a run stops once it only creeps.
-_SCORE_STEP, _LATER_SCORE_STEP = 3e-4, 2e-3
+# Rows that are scored on the members' own beliefs creep for longer.
+_SCORE_STEP, _BELIEVED_SCORE_STEP = 3e-4, 1.5e-3
 
 
 class Settings(NamedTuple):
@@ -160,17 +158,16 @@ def train(
     steps = training.steps_per_epoch(count, batch_size)
     prevalence = prevalence.clip(0.1 / count, 1 - 0.1 / count)
     entropy = -np.sum(prevalence * np.log(prevalence) + (1 - prevalence) * np.log1p(-prevalence))
-    rate = 0.02 * (batch_size / 256) ** 0.25 if built_in else 3e-3
     first_decay = min(3.0, 420 * batch_size**0.5 / count) if built_in else 0.05
     settings = Settings(
         noise=noise._make(np.broadcast_to(x, labels) if i < 2 else x for i, x in enumerate(noise)),
         base_logits=np.log(prevalence / (1 - prevalence)),
-        learning_rate=rate * _LATER_RATE if stage.epochs else rate,
+        learning_rate=0.02 * (batch_size / 256) ** 0.25 if built_in else 3e-3,
         dropout=_dropout(rows.features),
-        decay=first_decay * 0.5 ** (_HS * stage.epochs / _DECAY_HALF_LIFE_EPOCHS),
+        decay=first_decay * 0.5 ** (stage.epochs / _DECAY_HALF_LIFE_EPOCHS),
         decay_half_life=_DECAY_HALF_LIFE_EPOCHS * steps,
         averaging=0.04 if built_in else 0.1,
-        score_step=entropy * (_LATER_SCORE_STEP if stage.epochs else _SCORE_STEP),
+        score_step=entropy * (_BELIEVED_SCORE_STEP if known.nnz >= rows.tags.nnz else _SCORE_STEP),
     )
     settings = jax.tree.map(np.float32, settings)
     matrices = (rows.tags, known)
@@ -255,13 +252,13 @@ def _batch_size(shape: tuple[int, ...]) -> int:
 
 
 def _dropout(features: Any) -> float:
-    """Sparse features are mostly redundant hints; in a narrow table each may be essential."""
+    """Sparse features are hints, the more redundant the more a row has; few may each be vital."""
     if features.shape[1] < 32:
         return 0.0
     if not scipy.sparse.issparse(features):
         return 0.1
     hints = max(features.nnz / features.shape[0], 1)
-    return float(np.clip(0.15 + 0.12 * np.log(hints), 0.2, _MOST_DROPOUT))
+    return float(np.clip(0.05 + 0.13 * np.log(hints), 0.35, 0.65))
 
 
 @jax.custom_vjp

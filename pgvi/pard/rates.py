@@ -39,8 +39,8 @@ _ANCHOR_SHARE = 0.3  # of a label's untagged share of rows
 _CLEAN_NARROWING = 0.2
 _IMPURITY_GAIN = 2.5  # from that share to the share by which pure anchors would widen the gap
 _PREDICTED_GAP_ERROR = 0.45  # relative
-# Too high a false rate does more harm than too low a one, so it is lowered by this many errors.
-_CAUTION = 0.4
+# Too high a false rate does more harm than too low, so impure anchors lower it by these errors.
+_CAUTION = 0.8
 _LEAST_FALSE_SHARE = 0.02
 _MOST_MISSING = 0.8
 # Nats by which false tags must explain the held-out tags better than no noise, to be half believed.
@@ -157,14 +157,14 @@ def _false_rates(logits: Cells, tags: Tags) -> tuple[np.ndarray, float, float]:
         return rates, 1.0, 0.0
     counts = np.broadcast_to(tags.sum(1, keepdims=True), (len(tags), varying.sum()))
     logits, tags = logits[:, varying], tags[:, varying]
-    frequency, chances = tags.mean(0), sigmoid(logits)
+    frequency, chances, others = tags.mean(0), sigmoid(logits), counts - tags
     sizes = np.ceil(_ANCHOR_SHARE * (1 - frequency) * len(tags)).astype(int)
     ordered, labels = np.sort(logits, axis=0), np.arange(len(sizes))
     anchors, wider = (logits <= ordered[size - 1, labels] for size in (sizes, 2 * sizes))
 
     def gap(values: np.ndarray, cells: Tags) -> np.ndarray:
-        # Anchors lie mostly in rows with few tags, which may have fewer false ones too.
-        usual = (counts.mean() + 1e-3) / (counts.mean(where=cells) + 1e-3)
+        # Anchors lie mostly in rows with few other tags, which may have fewer false ones too.
+        usual = (others.mean() + 0.1) / (others.mean(where=cells) + 0.1)
         return values.mean(0) - usual * values.mean(0, where=cells)
 
     # Counted gaps are unbiased but noisy, so they are drawn toward the predictor's own.
@@ -178,7 +178,7 @@ def _false_rates(logits: Cells, tags: Tags) -> tuple[np.ndarray, float, float]:
     narrowing = 1 - gap(tags, wider).mean() / predicted.mean()
     flatness = (_CLEAN_NARROWING - max(narrowing, 0)) * predicted.sum() / np.sqrt(chance.sum() / 2)
     impurity = np.clip(_IMPURITY_GAIN * narrowing, 0, 1)
-    gaps = gaps * (1 + impurity) + _CAUTION * np.sqrt(chance.mean())
+    gaps += impurity * (gaps + _CAUTION * np.sqrt(chance.mean()))
     own = frequency - gaps
 
     # A label keeps its own rate only as far as the rates differ by more than their errors.

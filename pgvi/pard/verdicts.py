@@ -7,7 +7,8 @@ that the verdicts do not support shrinks away. The likelihood is conditional on 
 not matter that people check the suspects first.
 """
 
-from typing import NamedTuple
+import itertools
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -21,6 +22,8 @@ _SHARED_VARIANCES = (4.0, 0.25, 1.0)
 _GROUP_VARIANCES = (2.0, 2.0, 6.0, 2.0)
 _PRIOR_STRENGTH = 1.0
 _ROUNDS = 12
+_GOLDEN_RATIO = 0.618034  # its multiples spread evenly, wherever they stop
+_PLANNED_LABELS = 50  # suggestions are planned for the labels with the most doubt
 
 
 class Design(NamedTuple):
@@ -54,9 +57,8 @@ def fit_correction(
     common = np.column_stack([np.ones(len(rows)), values - centres])
     bias, slope, other = _SHARED_VARIANCES
     shared_precision = 1 / np.array([bias, slope, *[other] * len(design.covariates)])
-    sizes = [1, *(group.shape[1] for group in design.groups)]
-    group_of = np.repeat(np.arange(len(sizes)), sizes)
-    variances = usual = np.array(_GROUP_VARIANCES[: len(sizes)])
+    group_of = _group_of_inputs(design)
+    variances = usual = np.array(_GROUP_VARIANCES[: len(design.groups) + 1])
 
     # Newton's method cannot overshoot from logits of 0, so it starts by cancelling them.
     shared = np.zeros(common.shape[1])
@@ -93,42 +95,77 @@ def fit_correction(
 
 def most_informative(
     design: Design,
-    variances: np.ndarray,
+    variances: np.ndarray | None,
     doubt: Float[np.ndarray, "rows labels"],
     verified: Mask,
     count: int,
 ) -> Int[np.ndarray, " chosen"]:
-    """Rows in the order in which their verdicts would tell the regression most.
+    """Rows in the order in which their verdicts would most lower the variance of all the logits.
 
     `doubt` is the variance of each cell's label. Each choice allows for the verified cells and
     the choices before it, so that the rows differ from one another.
     """
-    inputs = _row_inputs(design) * np.sqrt(variances)
+    # An outlying row has leverage, but its label is seldom in doubt.
+    design = design._replace(groups=[_no_longer_than_usual(group) for group in design.groups])
+    if variances is None:
+        variances = np.array(_GROUP_VARIANCES)[_group_of_inputs(design)]
+    inputs = _row_inputs(design) * np.sqrt(variances, dtype=np.float32)
     asked = (doubt > 0.01) & ~verified
-    spread = np.tile(np.square(inputs).sum(1), (doubt.shape[1], 1))  # of each label's logit, by row
-    covariances: dict[int, np.ndarray] = {}
-    for label in np.flatnonzero(verified.any(0) & asked.any(0)):
-        seen = inputs[verified[:, label]]
-        curvature = seen.T @ (doubt[verified[:, label], label, None] * seen)
-        covariances[label] = np.linalg.inv(np.eye(inputs.shape[1], dtype=np.float32) + curvature)
-        spread[label] = np.sum(inputs @ covariances[label] * inputs, axis=1)
-    weight = np.ascontiguousarray((doubt * asked).T)
-    gains = np.log1p(weight * spread)
-    total, chosen = gains.sum(0), []
-    for _ in range(min(count, asked.any(1).sum())):
-        row = int(total.argmax())
+    labels = np.argsort(-np.sum(doubt * asked, axis=0))[:_PLANNED_LABELS]
+    plans = [_Plan(inputs, doubt[:, j], asked[:, j], verified[:, j]) for j in labels]
+    total, chosen = np.where(asked[:, labels].any(1), 0, -np.inf), []
+    for plan in plans:
+        total[plan.rows] += plan.gains()
+    # Noise differs with a row's count of doubtful cells, so the counts are a fair sample of cells'.
+    sizes = asked[:, labels].sum(1)
+    by_cell = np.sort(np.repeat(sizes, sizes))
+    for turn in range(min(count, np.count_nonzero(sizes))):
+        size = by_cell[int((0.5 + turn * _GOLDEN_RATIO) % 1 * len(by_cell))]
+        row = int(np.argmax(total * np.where(sizes == size, 1, 1e-6)))
         chosen.append(row)
-        for label in np.argsort(-gains[:, row])[: min(asked[row].sum(), 16)]:
-            covariance = covariances.setdefault(label, np.eye(inputs.shape[1], dtype=np.float32))
-            direction = covariance @ inputs[row]
-            direction *= np.sqrt(weight[label, row] / (1 + weight[label, row] * spread[label, row]))
-            covariance -= np.outer(direction, direction)
-            spread[label] = np.maximum(spread[label] - np.square(inputs @ direction), 0)
-            total -= gains[label]
-            gains[label] = np.log1p(weight[label] * spread[label])
-            total += gains[label]
+        for plan in itertools.compress(plans, asked[row, labels]):
+            total[plan.rows] -= plan.gains()
+            plan.verify(np.searchsorted(plan.rows, row))
+            total[plan.rows] += plan.gains()
         total[row] = -np.inf
     return np.array(chosen, int)
+
+
+class _Plan:
+    """The covariance of one label's weights, as verdicts on the `asked` rows are imagined."""
+
+    def __init__(self, inputs: np.ndarray, doubt: np.ndarray, asked: Any, verified: Any) -> None:
+        self.rows = np.flatnonzero(asked)
+        self.inputs, self.doubt = inputs[asked], doubt[asked]
+        seen = inputs[verified].T * doubt[verified] @ inputs[verified]
+        self.covariance = np.linalg.inv(np.eye(len(seen), dtype=seen.dtype) + seen)
+        self.usage = self.inputs.T * self.doubt @ self.inputs
+        moves = self.inputs @ self.covariance
+        # For each row: the variance of its logit, and its squared covariances with all the rows'.
+        self.spread = np.sum(moves * self.inputs, axis=1)
+        self.reach = np.sum(moves @ self.usage * moves, axis=1)
+
+    def gains(self) -> np.ndarray:
+        return self.doubt * self.reach / (1 + self.doubt * self.spread)
+
+    def verify(self, place: Any) -> None:
+        """A rank-one update, by Sherman and Morrison's formula."""
+        move = self.covariance @ self.inputs[place]
+        move *= np.sqrt(self.doubt[place] / (1 + self.doubt[place] * self.spread[place]))
+        along, used = self.inputs @ move, self.usage @ move
+        self.reach += along * (along * (move @ used) - 2 * (self.inputs @ (self.covariance @ used)))
+        self.spread -= along**2
+        self.covariance -= np.outer(move, move)
+
+
+def _no_longer_than_usual(group: np.ndarray) -> np.ndarray:
+    lengths = np.linalg.norm(group, axis=1, keepdims=True) + 1e-9
+    return group * np.minimum(np.median(lengths) / lengths, 1)
+
+
+def _group_of_inputs(design: Design) -> np.ndarray:
+    sizes = [1, *(group.shape[1] for group in design.groups)]
+    return np.repeat(np.arange(len(sizes)), sizes)
 
 
 def _row_inputs(design: Design) -> np.ndarray:

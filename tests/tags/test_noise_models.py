@@ -167,6 +167,15 @@ def test_suggestions_are_doubtful_unverified_and_unlike_each_other():
     design = verdicts.Design(np.zeros((12, 1)), [], [features])
     doubt, verified = np.full((12, 1), 0.25), np.zeros((12, 1), bool)
     doubt[0], verified[4] = 0, True
-    order = verdicts.most_informative(design, np.ones(4), doubt, verified, 12)
+    order = verdicts.most_informative(design, None, doubt, verified, 12)
     assert sorted(order[:2] // 4) == [0, 2]
     assert sorted(order) == [1, 2, 3, *range(5, 12)]
+
+
+def test_a_plan_updates_to_what_a_new_plan_would_be():
+    rng = np.random.default_rng(0)
+    inputs, doubt = rng.normal(size=(30, 4)), rng.uniform(0.05, 0.25, 30)
+    asked, rows = np.ones(30, bool), np.arange(30)
+    plan = verdicts._Plan(inputs, doubt, asked, rows < 2)
+    plan.verify(2)
+    np.testing.assert_allclose(plan.gains(), verdicts._Plan(inputs, doubt, asked, rows < 3).gains())

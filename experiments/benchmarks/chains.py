@@ -9,7 +9,7 @@ import numpy as np
 from experiments.benchmarks.harness import Row, Side
 
 _PIXELS, _WINDOW, _BATCH = 256 * 256, 64, 64
-_PASSES = 4
+_PASSES = 8
 # The loop's cost per step does not fall with its length, so a part of an image stands for it.
 _LOOP_STEPS = 512
 

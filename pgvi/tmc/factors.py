@@ -25,6 +25,7 @@ Values = Mapping[str, Array]  # by the names that `pgvi.tmc.model` and `observe`
 
 # In standard deviations of the signal. Without it, repeated values give an infinite likelihood.
 _SMALLEST_SCALE = 0.01
+_FEW_ROWS = 2
 
 
 def _input_names(model: Model, part: str) -> list[str]:
@@ -74,8 +75,14 @@ def _product(matrix: Array, columns: Array) -> Array:
 
 @_product.defjvp
 def _product_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    """The usual rule, with the transpose stored: a CPU is far slower to do it in passing."""
+    """The usual rule, written so that the gradient is fast on a CPU.
+
+    A product is slow to transpose its matrix in passing, and slower than plain sums on few rows.
+    """
     (matrix, columns), (d_matrix, d_columns) = primals, tangents
+    if len(matrix) <= _FEW_ROWS:
+        through_columns = jnp.stack([(row[:, None] * d_columns).sum(axis=0) for row in matrix])
+        return matrix @ columns, (d_matrix[..., None] * columns).sum(axis=1) + through_columns
     stored = jax.lax.optimization_barrier(matrix.T)
     return matrix @ columns, d_matrix @ columns + jnp.einsum("io,ip->op", stored, d_columns)
 

@@ -13,6 +13,7 @@ from scipy.stats import norm
 from pgvi import tmc
 from pgvi.errors import InputError
 from pgvi.tmc import Factor, Memory
+from pgvi.tmc.factors import _product
 
 CLASSES, CHANNELS, STEPS = 3, 2, 4
 SIGNAL = np.float32([[0.3, 9], [1.2, np.nan], [-0.7, 14], [0.1, 7]])
@@ -157,6 +158,17 @@ def test_padding_changes_neither_the_elbo_nor_its_gradient():
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(plain))
     assert np.abs(plain[1]["q_y"]["layer_0"][:, -1]).min() > 0
     jax.tree.map(partial(np.testing.assert_allclose, atol=1e-4, rtol=1e-4), plain, padded)
+
+
+@pytest.mark.parametrize("rows", [2, 5])
+def test_a_layers_own_gradient_is_that_of_a_product(rows):
+    rng = np.random.default_rng(0)
+    matrix, columns, outer = (
+        np.float32(rng.normal(size=s)) for s in [(rows, 3), (3, 7), (rows, 7)]
+    )
+    found = jax.jit(jax.grad(lambda pair: (_product(*pair) * outer).sum()))((matrix, columns))
+    np.testing.assert_allclose(found[0], outer @ columns.T, atol=1e-5)
+    np.testing.assert_allclose(found[1], matrix.T @ outer, atol=1e-5)
 
 
 def test_hmc_agrees_with_hmmlearn():

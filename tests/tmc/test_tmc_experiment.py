@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from experiments.labelling import peers, rules
+from experiments.labelling.methods import METHODS
 from experiments.labelling.protocol import Task, error_rate
 from experiments.labelling.settings import Setting, make_task
 from experiments.labelling.ways import RUN_LENGTH, WAYS
@@ -22,6 +23,12 @@ def test_the_command_labels_its_own_shape_and_draws_it(tmp_path):
     assert errors.keys() == {"hmc", "nearest"}
     assert all(0 < error < 0.07 for error in errors.values())
     assert (tmp_path / "flower_90_hidden_multiplicative.png").stat().st_size > 10_000
+
+
+@pytest.mark.parametrize(("method", "published"), [("vsl", 0.1564), ("dmtmc", 0.0193)])
+def test_the_cattle_is_labelled_better_than_in_the_paper(method, published, data_dir):
+    task, truths = make_task("cattle", Setting(40), 0, 0)
+    assert error_rate(METHODS[method](task), truths, task.known) < published
 
 
 def test_only_hidden_places_with_a_true_label_are_scored():

@@ -87,3 +87,10 @@ def test_a_model_of_the_paper_reads_the_image_along_a_curve():
 def test_scribbles_of_another_size_are_refused_with_both_sizes():
     with pytest.raises(pgvi.InputError, match=r"100x63 pixels.*\(63, 100\)"):
         fit(np.zeros((100, 63, 3)), np.zeros((63, 100), int))
+
+
+def test_one_pixel_of_each_class_is_enough(picture):
+    x, y, truth = picture()
+    y[:] = -1
+    y[70, 10], y[35, 30], y[90, 40] = 0, 1, 2
+    assert np.mean(fit(x, y).transduction_ != truth) < 0.05

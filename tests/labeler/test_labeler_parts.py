@@ -11,7 +11,7 @@ from scipy import stats
 
 import pgvi
 from pgvi import tmc
-from pgvi.tmc.labeler import emission, folds, smoother, tiles, trees
+from pgvi.tmc.labeler import distances, emission, features, folds, smoother, tiles, trees
 
 WEIGHTS = np.float32([0.3, -0.4, 0.2, 0.5])  # two sources, the stickiness and one gain
 
@@ -86,9 +86,25 @@ def test_points_are_hidden_singly_and_spans_nearly_whole():
     truth = np.arange(6000) // 600 % 2
     spans = folds.make_folds([np.where(np.arange(6000) % 300 < 20, truth, -1)], 2)
     of_span = spans.fold[0].reshape(-1, 300)[:, :20]
-    assert np.mean(of_span == of_span[:, :1]) > 0.9 and (spans.counts > 0).all()
+    assert np.mean(of_span == of_span[:, :1]) > 0.9 and len(set(of_span[:, 0])) == 5
     points = folds.make_folds([np.where(np.arange(6000) % 50 == 0, truth, -1)], 2)
-    assert (points.worth[0][::50] == 1).all() and (points.counts == 12).all()
+    assert (points.worth[0][::50] == 1).all() and (np.bincount(points.fold[0][::50]) == 24).all()
+
+
+def test_strokes_are_hidden_whole_but_a_class_is_never_hidden_altogether():
+    labels = np.full((100, 100), -1)
+    labels[5:90:12, 30:60], labels[50, 90] = 0, 1
+    fold = folds.make_folds([labels], 2).fold[0]
+    assert (fold[5:90:12, 30:60] == fold[5:90:12, 30:31]).all() and fold[50, 90] == -1
+
+
+def test_a_label_is_near_on_its_own_side_of_an_edge():
+    image = (np.indices((40, 40))[1] >= 30).astype(float)[..., None]
+    labels = np.full((40, 40), -1)
+    labels[20, 0], labels[20, 33] = 0, 1
+    costs = distances.step_costs(image, features.fit_scaling(image.reshape(-1, 1)))
+    assert distances.measure(labels, 2).maps[:, 20, 25].tolist() == [25, 8]
+    assert np.array_equal(distances.measure(labels, 2, costs).maps.argmin(axis=0), image[..., 0])
 
 
 def test_trees_learn_an_interaction_among_useless_features():

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float32, Int
 
+from pgvi.compiling import hasty_jit
 from pgvi.tmc.labeler import emission, features, trees
 from pgvi.tmc.labeler.smoother import DIRECTIONS, Field, to_hops, trace_curves
 from pgvi.tmc.labeler.tiles import Pack, Tile
@@ -71,7 +72,7 @@ def make_field(
     return Field(sources, jax.device_put(labels.astype(np.int8)), *reading.links)
 
 
-@jax.jit
+@hasty_jit()
 def _sources(context: Array, emitted: Any, seen: Any, observed: Array, nearness: Array) -> Array:
     of_signal = [jnp.log(context + _DOUBT), *emission.log_likelihoods(emitted, seen)]
     return jnp.stack([*(source * observed for source in of_signal), nearness])

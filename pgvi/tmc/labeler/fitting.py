@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
+from scipy import ndimage
 from tqdm.auto import tqdm
 
 from pgvi.tmc.labeler import calibration, emission, features, trees, tuning
@@ -19,6 +20,8 @@ from pgvi.tmc.labeler.tiles import Tile, cut_tiles, pack_tiles, tile_sites
 _SAMPLED_SITES = 2**15
 _CODEBOOK_SITES = 4096
 _BALANCE = 0.8
+# Where a class has fewer labels than _SCARCE, the trees also take the sites this near to them.
+_SCARCE, _BESIDE = 10, {1: 3, 2: 3}
 # The weights are chosen on all tiles with labels, or on a random part of a large input.
 _STUDIED_SHARE, _FEWEST_STUDIED_SITES, _MOST_STUDIED_NUMBERS = 1 / 16, 2**18, 2**23
 
@@ -112,13 +115,14 @@ def _grow_forests(
     rng: np.random.Generator,
 ) -> trees.Forest:
     """A forest for each fold, which sees none of that fold's labels."""
-    counts = folds.counts.sum(axis=1)
-    chances = _chances(counts, FOLDS * trees.ROWS)
+    chances = _chances(folds.counts, FOLDS * trees.ROWS)
     parts = []
     for tile in tiles:
         known, fold, worth = (
             grids[tile.item][tile.window][tile.core] for grids in (labels, folds.fold, folds.worth)
         )
+        if (is_scarce := np.append(folds.counts < _SCARCE, False)[known]).any():
+            known, fold, worth = _widen(is_scarce, known, fold, worth)
         is_chosen = known >= 0
         is_chosen[is_chosen] = rng.random(is_chosen.sum()) < chances[known[is_chosen]]
         if is_chosen.any():
@@ -142,11 +146,21 @@ def _grow_forests(
                 shown,
                 features.interest(maps),
                 features.credit(maps),
-                len(counts),
+                len(folds.counts),
                 rng,
             )
         )
     return jax.tree.map(lambda *parts: np.stack(parts), *forests)
+
+
+def _widen(is_scarce: np.ndarray, known: np.ndarray, *others: np.ndarray) -> list[np.ndarray]:
+    """Copy the scarce labels to the unknown sites beside them.
+
+    Between single examples of two classes any feature would do, and most are noise.
+    """
+    distance, nearest = ndimage.distance_transform_edt(~is_scarce, return_indices=True)
+    is_beside = (known < 0) & (distance <= _BESIDE[known.ndim])
+    return [np.where(is_beside, grid[*nearest], grid) for grid in (known, *others)]
 
 
 def _chances(counts: np.ndarray, room: int) -> np.ndarray:

@@ -24,7 +24,7 @@ class Folds(NamedTuple):
 
     fold: list[np.ndarray]
     worth: list[np.ndarray]
-    counts: Int[np.ndarray, "classes folds"]
+    counts: Int[np.ndarray, " classes"]
 
 
 def make_folds(labels: Sequence[np.ndarray], classes: int) -> Folds:
@@ -48,7 +48,10 @@ def make_folds(labels: Sequence[np.ndarray], classes: int) -> Folds:
     # A full block is worth the square root of its side.
     fold, worth = turn[block], (sizes.astype(np.float32) ** (0.5 / labels[0].ndim - 1))[block]
     counts = np.bincount(known.astype(np.int16) * FOLDS + fold, minlength=classes * FOLDS)
-    return Folds(_spread(fold, masks, -1), _spread(worth, masks, 0), counts.reshape(-1, FOLDS))
+    counts = counts.reshape(classes, FOLDS)
+    # A class that has no label outside one fold could not be predicted, so it is never hidden.
+    fold[(np.count_nonzero(counts, axis=1) == 1)[known]] = -1
+    return Folds(_spread(fold, masks, -1), _spread(worth, masks, 0), counts.sum(axis=1))
 
 
 def _usual_distance(labels: Sequence[np.ndarray]) -> float:

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from pgvi.compiling import hasty_jit
 from pgvi.tmc.exact import Chain
 from pgvi.tmc.loops import fold, fused_scan
 from pgvi.tmc.smoothing import fix_known
@@ -155,7 +156,7 @@ def _exchange(
     return belief.transpose(1, 2, 0).reshape(classes, -1)
 
 
-@jax.jit
+@hasty_jit()
 def log_posterior(
     weights: Float[ArrayLike, " weights"], field: Field
 ) -> Float[Array, "classes sites"]:

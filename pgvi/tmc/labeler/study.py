@@ -84,11 +84,9 @@ class Study:
     ) -> Quiz:
         pack = self.packs[index]
         sites = np.flatnonzero(is_hidden)
-        answers, fold = pack.read(self.labels, -1)[sites], pack.read(self.folds.fold, -1)[sites]
-        # No weight can help with a class that has no label outside the hidden fold.
-        is_fair = self.folds.counts.sum(axis=1)[answers] > self.folds.counts[answers, fold]
+        answers = pack.read(self.labels, -1)[sites]
         worth = pack.read(self.folds.worth)[sites].astype(float)
-        return Quiz(field, sites, answers, worth * is_fair, context[:, sites], log_q[:, sites])
+        return Quiz(field, sites, answers, worth, context[:, sites], log_q[:, sites])
 
     def quiz(self, weights: np.ndarray) -> list[Quiz]:
         """Predict each fold from the others: one step of variational EM for the emissions."""
@@ -116,7 +114,7 @@ class Study:
             field = make_field(reading, context, emitted, np.zeros_like(context), unknown)
             log_q = np.asarray(log_posterior(weights, field))
             quizzes.append(
-                self._quiz(index, field, log_q, context, pack.read(self.labels, -1) >= 0)
+                self._quiz(index, field, log_q, context, pack.read(self.folds.fold, -1) >= 0)
             )
         return quizzes
 

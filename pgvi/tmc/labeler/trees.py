@@ -13,6 +13,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Float32, Int
 
+from pgvi.compiling import hasty_jit
 from pgvi.padding import bucket, pad_rows
 
 # Every forest grows on a table of this many rows, so that one program serves any number of labels.
@@ -101,7 +102,7 @@ def _grow_tree(
     return usefulness, tree
 
 
-@jax.jit
+@hasty_jit()
 def _grow(
     table: Array, is_class: Array, interest: Array, credit: Array, draws: dict[str, Array]
 ) -> Forest:

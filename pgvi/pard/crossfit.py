@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -25,6 +26,7 @@ _BLOCK_CELLS = 1 << 18
 _VALIDATION_CELLS = 1 << 21
 _VALIDATION_ROWS = 8192
 _MOST_EPOCHS = 60
+_EARLY_EPOCH = 5
 # Under this many weights and logits an epoch, compiling takes longer than training.
 _HASTY_WORK = 3e7
 _DECAY_HALF_LIFE_EPOCHS = 8
@@ -126,7 +128,7 @@ class Stage(NamedTuple):
 
     params: Params
     base_logits: Any
-    epochs: int
+    age: int  # the epochs for which the weight decay has faded
     history: dict[str, np.ndarray]
 
     @property
@@ -164,7 +166,7 @@ def train(
         base_logits=np.log(prevalence / (1 - prevalence)),
         learning_rate=0.02 * (batch_size / 256) ** 0.25 if built_in else 3e-3,
         dropout=_dropout(rows.features),
-        decay=first_decay * 0.5 ** (stage.epochs / _DECAY_HALF_LIFE_EPOCHS),
+        decay=first_decay * 0.5 ** (stage.age / _DECAY_HALF_LIFE_EPOCHS),
         decay_half_life=_DECAY_HALF_LIFE_EPOCHS * steps,
         averaging=0.04 if built_in else 0.1,
         score_step=entropy * (_BELIEVED_SCORE_STEP if known.nnz >= rows.tags.nnz else _SCORE_STEP),
@@ -176,17 +178,21 @@ def train(
     data = (rows.features, *matrices, rows.fold)
     weights = sum(leaf.size for leaf in jax.tree.leaves(stage.params))
     work = steps * (weights + members.count * batch_size * labels)
-    fit = training.fit(
+    run = partial(
+        training.fit,
         CrossFit(members=members, batch_size=batch_size, hasty=built_in and work < _HASTY_WORK),
         (*data, training.Whole(stage.params)),
         seed,
-        settings,
         epochs=min(_MOST_EPOCHS, max(1, _ROWS_TO_VISIT // count)),
         validation=_validation(data, members),
         patience=2 if built_in else max(3, math.ceil(100 / steps)),
         progress=progress,
     )
-    return Stage(fit.params[1], settings.base_logits, stage.epochs + fit.best_epoch, fit.history)
+    fit, age = run(settings), stage.age
+    if built_in and not stage.history and fit.best_epoch <= _EARLY_EPOCH and first_decay > 0.3:
+        # It overfitted before the decay had faded, so the decay began too weak.
+        fit, age = run(settings._replace(decay=2 * settings.decay)), -_DECAY_HALF_LIFE_EPOCHS
+    return Stage(fit.params[1], settings.base_logits, age + fit.best_epoch, fit.history)
 
 
 def member_logits(
@@ -258,7 +264,7 @@ def _dropout(features: Any) -> float:
     if not scipy.sparse.issparse(features):
         return 0.1
     hints = max(features.nnz / features.shape[0], 1)
-    return float(np.clip(0.05 + 0.13 * np.log(hints), 0.35, 0.65))
+    return float(np.clip(1 - 18 / hints, 0.35, 0.8))
 
 
 @jax.custom_vjp

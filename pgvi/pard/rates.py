@@ -4,6 +4,7 @@ Tags alone identify noise only through anchors: cells where the predictor is sur
 cells that are surely false are false, and the gaps among those that are surely true are misses.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -40,7 +41,7 @@ _CLEAN_NARROWING = 0.2
 _IMPURITY_GAIN = 2.5  # from that share to the share by which pure anchors would widen the gap
 _PREDICTED_GAP_ERROR = 0.45  # relative
 # Too high a false rate does more harm than too low, so impure anchors lower it by these errors.
-_CAUTION = 0.8
+_CAUTION = 1.0
 _LEAST_FALSE_SHARE = 0.02
 _MOST_MISSING = 0.8
 # Nats by which false tags must explain the held-out tags better than no noise, to be half believed.
@@ -140,10 +141,11 @@ def _chance_of_noise(
     the tags better.
     """
     log_odds = max(30 * (false_rate.mean() - kind.plain_false_rate), 2 * (flatness - 2))
-    if log_odds < 4 and false_rate.any():
-        with_noise = calibrate(Noise(0.6 * false_rate), tags, logits).log_likelihood
-        evidence = with_noise - calibrate(Noise(), tags, logits).log_likelihood
-        log_odds = max(log_odds, 2 * (evidence - _EVIDENCE_FOR_NOISE))
+    without = functools.cache(lambda: calibrate(Noise(), tags, logits).log_likelihood)
+    for share in (0.6, 0.3):  # a floor must lie under the rate of the emptiest rows
+        if log_odds < 4 and false_rate.any():
+            evidence = calibrate(Noise(share * false_rate), tags, logits).log_likelihood - without()
+            log_odds = max(log_odds, 2 * (evidence - _EVIDENCE_FOR_NOISE))
     return float(sigmoid(np.array(log_odds)))
 
 

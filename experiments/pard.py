@@ -28,6 +28,7 @@ from experiments.multilabel.protocol import Search
 from experiments.multilabel.settings import (
     PAPER_KIND,
     PAPER_LEVELS,
+    REAL,
     Setting,
     default_level,
     make_split,
@@ -82,6 +83,8 @@ def main() -> None:
         for setting in settings_of(data, FLAGS.noise_kind, levels, verified):
             make_split(data, setting, seed=0, repeat=0)  # refuses a bad setting before any training
             settings[name, str(setting)] = setting
+        if levels and setting.kind == REAL:
+            print(f"{name} keeps its own noise: --noise does not apply to it", flush=True)
 
     def execute(run: Run) -> Record:
         data, setting = datasets[run.dataset], settings[run.dataset, run.setting]

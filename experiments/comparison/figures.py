@@ -42,8 +42,10 @@ def grouped_bars(
     log: bool = False,
 ) -> None:
     """A panel for each quantity, in which each method has a bar in each group; NaN has none."""
-    bars = len(groups) * max(map(len, quantities.values()))
-    figure, axes = panels(len(quantities), columns=1, width=max(6.0, 2.5 + 0.1 * bars))
+    group_inches = max(0.9, 0.1 * max(map(len, quantities.values())))
+    figure, axes = panels(
+        len(quantities), columns=1, width=max(6.0, 2.5 + group_inches * len(groups))
+    )
     for panel, (quantity, by_method) in zip(axes, quantities.items(), strict=True):
         width = 0.8 / len(by_method)
         for index, (method, heights) in enumerate(by_method.items()):

@@ -59,6 +59,9 @@ class Results:
     def values(self, entry: Entry, method: str, metric: Metric) -> ByRepeat:
         return self._values.get((entry, method, metric.name), {})
 
+    def every(self, metric: Metric) -> list[ByRepeat]:
+        return [values for key, values in self._values.items() if key[2] == metric.name]
+
     def mean(self, entry: Entry, method: str, metric: Metric) -> float:
         return float(np.mean(list(self.values(entry, method, metric).values())))
 
@@ -122,6 +125,8 @@ def metric_table(results: Results, metric: Metric) -> Table:
         caption += " The best mean is bold."
     if metric.direction and reference in methods:
         caption += f" • / ◦: {reference} is better / worse by a paired t-test at {LEVEL}."
+    if len({len(values) for values in results.every(metric)}) > 1:
+        caption += " Not every cell has the same repeats; the tests use those that both ran."
     return Table(_heading(metric), caption, ["Data set", "Setting", *methods], rows)
 
 

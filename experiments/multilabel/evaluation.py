@@ -9,6 +9,7 @@ from dataclasses import replace
 from importlib import resources
 from typing import Any
 
+import jax
 import numpy as np
 from scipy import stats
 from sklearn.metrics import roc_auc_score
@@ -70,6 +71,9 @@ def evaluate(method: Method, split: Split) -> Record:
         raise InputError("predict must return two arrays: the scores and the predicted labels")
     scores, predictions = map(np.asarray, answer)
     end = time.perf_counter()
+    # Timed again, since a first call spends far longer compiling than predicting.
+    jax.block_until_ready(fitted.predict(split.test_features))
+    test_seconds = time.perf_counter() - end
 
     _check("the test scores", scores, split.test_labels.shape)
     _check("the predicted labels", predictions, split.test_labels.shape)
@@ -83,7 +87,7 @@ def evaluate(method: Method, split: Split) -> Record:
     return {
         "seconds": end - start,
         "training_seconds": trained - start,
-        "test_seconds": end - trained,
+        "test_seconds": test_seconds,
         "metrics": {name: float(value) for name, value in metrics.items() if math.isfinite(value)},
         "curves": {name: list(map(_plain, values)) for name, values in fitted.curves.items()},
         "search": [{name: _plain(point[name]) for name in point} for point in fitted.search],

@@ -1,5 +1,6 @@
 """What `SequenceLabeler` and `ImageSegmenter` have in common, which is nearly everything."""
 
+import warnings
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -55,6 +56,7 @@ class Labeler(Saveable, BaseEstimator):
                 "(-1, None, NaN and blanks mean unknown)"
             )
         _check_result_size(labels, classes, self._kind)
+        _warn_of_background(labels, classes, self._kind)
         progress = bool(self.verbose)
         if self.model == DEFAULT_MODEL:
             fitted = labeler.fit(signals, labels, len(classes), seed, progress=progress)
@@ -153,6 +155,18 @@ class Labeler(Saveable, BaseEstimator):
         if isinstance(probabilities, list):
             return [self._likeliest(part) for part in probabilities]
         return self.classes_[probabilities.argmax(axis=-1)]
+
+
+def _warn_of_background(labels: list[np.ndarray], classes: np.ndarray, kind: Kind) -> None:
+    """Other libraries mark unknown labels with 0, and -1 turns into 255 in an array of bytes."""
+    if all(grid.min() >= 0 for grid in labels):
+        counts = np.sum([np.bincount(grid.ravel(), minlength=len(classes)) for grid in labels], 0)
+        if counts.max() > 0.8 * counts.sum():
+            warnings.warn(
+                f"all {kind.sites} are labelled, most of them {classes.tolist()[counts.argmax()]!r}"
+                ", so nothing is filled in: if that means unknown, write -1 in its place",
+                stacklevel=3,
+            )
 
 
 def _check_result_size(labels: list[np.ndarray], classes: np.ndarray, kind: Kind) -> None:

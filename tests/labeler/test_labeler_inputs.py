@@ -117,3 +117,8 @@ def test_bad_arguments_are_refused(steps):
         steps.predict(np.zeros((9, 3)))
     with pytest.raises(pgvi.InputError, match="whole number"):
         steps.suggest(-1)
+
+
+def test_another_mark_for_unknown_gets_a_warning():
+    with pytest.warns(UserWarning, match="most of them 255"):
+        fit(np.arange(20), np.array([0, *[-1] * 18, 1]).astype(np.uint8))

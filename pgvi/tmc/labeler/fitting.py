@@ -20,8 +20,9 @@ from pgvi.tmc.labeler.tiles import Tile, cut_tiles, pack_tiles, tile_sites
 _SAMPLED_SITES = 2**15
 _CODEBOOK_SITES = 4096
 _BALANCE = 0.8
-# Where a class has fewer labels than _SCARCE, the trees also take the sites this near to them.
-_SCARCE, _BESIDE = 10, {1: 3, 2: 3}
+# Where a class has fewer labels than _SCARCE, the trees also take the sites this near to them,
+# unless they differ by more than _ALIKE times the usual step.
+_SCARCE, _BESIDE, _ALIKE = 10, 3, 4
 # The weights are chosen on all tiles with labels, or on a random part of a large input.
 _STUDIED_SHARE, _FEWEST_STUDIED_SITES, _MOST_STUDIED_NUMBERS = 1 / 16, 2**18, 2**23
 
@@ -122,7 +123,8 @@ def _grow_forests(
             grids[tile.item][tile.window][tile.core] for grids in (labels, folds.fold, folds.worth)
         )
         if (is_scarce := np.append(folds.counts < _SCARCE, False)[known]).any():
-            known, fold, worth = _widen(is_scarce, known, fold, worth)
+            signal = read_tile(params, signals, tile)[:, *tile.core]
+            known, fold, worth = _widen(signal, is_scarce, known, fold, worth)
         is_chosen = known >= 0
         is_chosen[is_chosen] = rng.random(is_chosen.sum()) < chances[known[is_chosen]]
         if is_chosen.any():
@@ -153,13 +155,18 @@ def _grow_forests(
     return jax.tree.map(lambda *parts: np.stack(parts), *forests)
 
 
-def _widen(is_scarce: np.ndarray, known: np.ndarray, *others: np.ndarray) -> list[np.ndarray]:
-    """Copy the scarce labels to the unknown sites beside them.
+def _widen(
+    signal: np.ndarray, is_scarce: np.ndarray, known: np.ndarray, *others: np.ndarray
+) -> list[np.ndarray]:
+    """Copy the scarce labels to the unknown sites beside them that differ only by noise.
 
     Between single examples of two classes any feature would do, and most are noise.
     """
     distance, nearest = ndimage.distance_transform_edt(~is_scarce, return_indices=True)
-    is_beside = (known < 0) & (distance <= _BESIDE[known.ndim])
+    signal = np.nan_to_num(signal)
+    noise = np.median(np.linalg.norm(signal - features.shifted(signal, (1,)), axis=0))
+    is_alike = np.linalg.norm(signal - signal[:, *nearest], axis=0) <= _ALIKE * noise
+    is_beside = (known < 0) & (distance <= _BESIDE) & is_alike
     return [np.where(is_beside, grid[*nearest], grid) for grid in (known, *others)]
 
 

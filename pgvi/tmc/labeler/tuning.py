@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float32
 
+from pgvi.tmc.labeler.folds import FEWEST_TO_JUDGE
 from pgvi.tmc.labeler.quizzes import Quiz
 from pgvi.tmc.labeler.smoother import log_posterior
 
@@ -59,6 +60,8 @@ class Choice(NamedTuple):
 
 def choose(quizzes: Sequence[Quiz], priors: Sequence[Prior]) -> Choice:
     """The best that a coarse search finds from the mean of each prior."""
+    if sum(len(quiz.sites) for quiz in quizzes) < FEWEST_TO_JUDGE:
+        priors = priors[-1:]  # with so few labels the trees know less than the emissions
     best = _search(quizzes, priors[0], priors[0].mean, 1.0)
     for prior in priors[1:]:
         if _score(quizzes, prior.mean) > best.merit - _HOPELESS:

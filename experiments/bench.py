@@ -20,6 +20,7 @@ _MEBIBYTE = 1 << 20
 def all_rows() -> list[Row]:
     """The `ROWS` of every module in `experiments.benchmarks`, PARD's step first."""
     names = [module.name for module in pkgutil.iter_modules(benchmarks.__path__)]
+    names = [name for name in names if not name.startswith("torch_")]  # peers, which need PyTorch
     names.sort(key=lambda name: name != "pard")
     modules = [importlib.import_module(f"{benchmarks.__name__}.{name}") for name in names]
     return [row for module in modules for row in getattr(module, "ROWS", ())]

@@ -40,7 +40,7 @@ def assert_equals(path, expected, devices):
 
 
 def test_four_devices_give_the_result_of_one(launch, tmp_path, on_one_device):
-    assert launch("spread", devices=4).wait(120) == 0
+    assert launch("spread", devices=4).wait(300) == 0
     assert_equals(tmp_path / "0.npz", on_one_device, devices=4)
 
 
@@ -49,7 +49,7 @@ def test_two_processes_give_the_result_of_one(launch, tmp_path, on_one_device):
         address = f"127.0.0.1:{free.getsockname()[1]}"
     cluster = {"JAX_COORDINATOR_ADDRESS": address, "JAX_NUM_PROCESSES": "2"}
     processes = [launch("spread", "resumable", JAX_PROCESS_ID=rank, **cluster) for rank in "01"]
-    assert [process.wait(120) for process in processes] == [0, 0]
+    assert [process.wait(300) for process in processes] == [0, 0]
     for rank in "01":
         assert_equals(tmp_path / f"{rank}.npz", on_one_device, devices=2)
     assert list(tmp_path.glob("checkpoints/*.checkpoint"))

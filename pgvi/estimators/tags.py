@@ -16,7 +16,7 @@ from pgvi.errors import InputError
 from pgvi.estimators.columns import Plan, encode_columns, plan_columns
 from pgvi.estimators.saving import Saveable
 from pgvi.estimators.seeds import as_seed
-from pgvi.estimators.tags_input import as_features, as_known, as_tags
+from pgvi.estimators.tags_input import as_features, as_known, as_tags, check_row_order
 from pgvi.estimators.tags_scaling import ScaledRows, fit_scaling, scale
 from pgvi.pard import crossfit
 from pgvi.pard.cleaning import clean
@@ -83,6 +83,7 @@ class PartialMultiLabelClassifier(Saveable, ClassifierMixin, BaseEstimator):
             trusted: (rows, labels): 1 or 0 where somebody verified the entry, -1 elsewhere.
         """
         self._check_parameters()
+        check_row_order(X=X, y=y, trusted=trusted)
         rng = np.random.default_rng(as_seed(self.random_state))
         columns = plan_columns(X) if isinstance(X, pd.DataFrame) else None
         features = self._read(X, columns)
@@ -122,7 +123,7 @@ class PartialMultiLabelClassifier(Saveable, ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """(rows, labels) of 0/1, with about as many labels in all as are true."""
         parts = [part > self.threshold_ for part in self._probabilities(X)]
-        return np.concatenate(parts).astype(np.int8)
+        return np.concatenate(parts).astype(int)
 
     def score(self, X: Any, y: Any) -> float:
         """The average precision of the ranking of each row's labels."""

@@ -1,5 +1,6 @@
 """Check what `PartialMultiLabelClassifier` is given, and bring it to one form."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,8 @@ def as_tags(given: Any, rows: int) -> tuple[scipy.sparse.csr_array, np.ndarray]:
     tags = scipy.sparse.csr_array(matrix, copy=True)
     tags.sum_duplicates()
     tags.eliminate_zeros()
-    _refuse_others(tags, tags.data != 1, classes, "candidates", f"0 or 1; {_INDEX_HINT}")
+    allowed = f"0 or 1; {_INDEX_HINT}" if (tags.data >= 2).any() else "0 or 1"
+    _refuse_others(tags, tags.data != 1, classes, "candidates", allowed)
     if tags.nnz == 0:
         raise InputError("candidates holds no tag: there is nothing to learn from")
     return tags.astype(bool), classes
@@ -97,6 +99,18 @@ def as_known(given: Any, shape: tuple[int, int], classes: np.ndarray) -> scipy.s
     return known
 
 
+def check_row_order(**tables: Any) -> None:
+    """Rows are matched by position, so refuse pandas objects indexed in different orders."""
+    pandas = {name: x for name, x in tables.items() if isinstance(x, pd.DataFrame | pd.Series)}
+    for (first, one), (second, other) in itertools.pairwise(pandas.items()):
+        same_rows = one.index.isin(other.index).all() and other.index.isin(one.index).all()
+        if same_rows and not one.index.equals(other.index):
+            raise InputError(
+                f"{first} and {second} have the same rows in different orders: use "
+                f"{second}.loc[{first}.index], or reset both indexes if the positions are right"
+            )
+
+
 def _holds_names(given: Any) -> bool:
     if getattr(given, "dtype", np.dtype(object)).kind not in "OUT" or np.shape(given[:0])[1:]:
         return False
@@ -109,6 +123,7 @@ def _holds_names(given: Any) -> bool:
 
 
 def _as_matrix(given: Any, name: str) -> Any:
+    hint = f"; {_INDEX_HINT}" if name == "candidates" else ""
     try:
         if isinstance(given, pd.DataFrame):
             given = given.to_numpy(np.float32, na_value=np.nan)
@@ -118,12 +133,10 @@ def _as_matrix(given: Any, name: str) -> Any:
                 np.float32, casting="same_kind" if matrix.dtype.kind == "c" else "unsafe"
             )
     except (TypeError, ValueError) as error:
-        raise InputError(
-            f"{name} must be a (rows, labels) matrix of numbers; {_INDEX_HINT}"
-        ) from error
+        raise InputError(f"{name} must be a (rows, labels) matrix of numbers{hint}") from error
     if matrix.ndim != 2:
         raise InputError(
-            f"{name} must be a (rows, labels) matrix, not of shape {matrix.shape}; {_INDEX_HINT}"
+            f"{name} must be a (rows, labels) matrix, not of shape {matrix.shape}{hint}"
         )
     return matrix
 

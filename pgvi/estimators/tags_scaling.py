@@ -16,6 +16,7 @@ Scaling = dict[str, Any]
 _SAMPLE_VALUES = 1 << 22
 _FEWEST_SAMPLE_ROWS = 256
 _KNEE = 3.0  # values beyond this many typical ones are compressed
+_MOST_COMPRESSED = 4.0  # some 80 typical values; a code such as -9999 counts for no more
 _SPARSE_BELOW = 0.25
 _WIDE = 32
 
@@ -49,7 +50,7 @@ def fit_scaling(features: Any, unit_rows: bool) -> Scaling:
         return np.where(counts, means, np.median(means[counts > 0]) if counts.any() else 1.0)
 
     spread = _KNEE * np.exp(column_means(np.log(np.abs(centred.data))))
-    squares = np.arcsinh(centred.data / spread[centred.indices]) ** 2
+    squares = _compress(centred.data / spread[centred.indices]) ** 2
     gain = column_means(squares) ** -0.5
     if sample.shape[0] == rows:
         gain[counts == 0] = 0  # nothing is learnt about a constant column
@@ -73,7 +74,7 @@ def scale(features: Any, scaling: Scaling | None) -> Any:
         return np.nan_to_num(features)
     if scipy.sparse.issparse(features):
         scaled = _centred(features, scaling["centre"])
-        values = np.arcsinh(scaled.data / scaling["spread"][scaled.indices])
+        values = _compress(scaled.data / scaling["spread"][scaled.indices])
         scaled.data = (values * scaling["gain"][scaled.indices]).astype(np.float32)
         lengths = scaling["row_weight"] * scaled.power(2).sum(1) + scaling["row_floor"]
         scaled.data /= np.repeat(np.sqrt(lengths), np.diff(scaled.indptr))
@@ -83,7 +84,7 @@ def scale(features: Any, scaling: Scaling | None) -> Any:
     )
     if features.ndim > 2:
         return values.astype(np.float32)
-    values = (np.arcsinh(values, out=values) * scaling["gain"]).astype(np.float32)
+    values = (_compress(values) * scaling["gain"]).astype(np.float32)
     lengths = scaling["row_weight"] * np.square(values).sum(1, keepdims=True) + scaling["row_floor"]
     return values / np.sqrt(lengths)
 
@@ -111,6 +112,10 @@ class ScaledRows:
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         return self[:]
+
+
+def _compress(values: np.ndarray) -> np.ndarray:
+    return np.clip(np.arcsinh(values, out=values), -_MOST_COMPRESSED, _MOST_COMPRESSED, out=values)
 
 
 def _centred(matrix: scipy.sparse.csr_array, centre: np.ndarray) -> scipy.sparse.csr_array:

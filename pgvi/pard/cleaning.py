@@ -53,7 +53,7 @@ def clean(
 ) -> Cleaned:
     """Learn the predictor and the noise from boolean `tags`; `known` is 1 + y where verified."""
     count = tags.shape[0]
-    rows = crossfit.Rows(features, tags, np.int32(rng.permutation(count) % members.count))  # type: ignore[arg-type]
+    rows = crossfit.Rows(features, tags, crossfit.folds(members, features, rng))
     judge = _Judge(members, rows, known, kind, tags_per_row, rng)
     stage, frequency = crossfit.start(members, rng, features), tags.sum(0) / count
 
@@ -67,7 +67,8 @@ def clean(
     noise = rates.from_anchors(kind, judge.logits, judge.tags, tags_per_row)
     if known.nnz:
         judge.learn(noise)
-        noise = rates.from_beliefs(kind, judge.belief, judge.tags)
+        if any(each.justified[1].mean() > 0.75 for each in judge.corrections.values()):
+            noise = rates.from_beliefs(kind, judge.belief, judge.tags)
     prevalence = rates.prevalence(noise, frequency)
     errors = np.sum((1 - prevalence) * noise.false_rate + prevalence * noise.miss_rate)
     is_noisy = errors > _NEARLY_CLEAN * frequency.sum()
@@ -112,6 +113,9 @@ class _Judge:
         self.verified = np.sort(rng.permutation(np.flatnonzero(np.diff(known.indptr)))[:most])
         self.tags = rows.tags[self.sample].toarray()
         self.mean_count = np.float32(rows.tags.nnz / count)
+        # With one tag a row, or few labels, the other tags give away the tag but not its truth.
+        counts = np.diff(rows.tags.indptr)
+        self.has_company = labels > 3 and np.mean(counts[counts > 0] > 1) > 0.1
         self.companions = Companions.count(rows.tags)
         few = max(64, _SAMPLE_CELLS // np.prod(rows.features.shape[1:]))
         few = _SUGGESTION_POOL if scipy.sparse.issparse(rows.features) else few
@@ -143,7 +147,10 @@ class _Judge:
             if (verified & self._doubtful(tags)).any() and cells.any():
                 centres = np.array([x[cells].mean() for x in (design.logits, *design.covariates)])
                 correction = verdicts.fit_correction(checked, verified, known - 1, centres)
-                self.corrections[tagged] = correction
+                in_whole_rows = verified[known.all(1)].sum() > verified.sum() / 2
+                evidence = checked.logits[verified], known[verified] - 1, bool(in_whole_rows)
+                justified = verdicts.justified(design.logits[cells], *evidence)
+                self.corrections[tagged] = correction._replace(justified=justified)
         self.belief = self._belief(design, self.sample)
 
     def all_rows(self) -> tuple[scipy.sparse.csr_array, np.ndarray]:
@@ -204,7 +211,7 @@ class _Judge:
         return observe(belief, self.known[chosen].toarray()) if observed else belief
 
     def _support(self, tags: np.ndarray) -> np.ndarray:
-        return self.companions.support(tags) * self.kind.several_tags
+        return self.companions.support(tags) * self.has_company
 
     def _doubtful(self, tags: np.ndarray) -> np.ndarray:
         return (tags & self.kind.false_tags) | (~tags & self.kind.missing_tags)

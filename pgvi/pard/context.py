@@ -75,10 +75,14 @@ class Summary(NamedTuple):
 
         axes = np.eye(min(matrix.shape[1], widest), dtype=np.float32)
         if matrix.shape[1] > widest:
-            axes = randomized_svd(
-                matrix, min(components, matrix.shape[0]), n_iter=2, random_state=0
+            used = np.flatnonzero(abs(matrix).sum(0))  # few, in a sample of wide sparse rows
+            axes = np.zeros(
+                (matrix.shape[1], min(components, matrix.shape[0], len(used))), np.float32
             )
-            axes = axes[2].T
+            if len(used):
+                axes[used] = randomized_svd(
+                    matrix[:, used], axes.shape[1], n_iter=2, random_state=0
+                )[2].T
         projected = matrix @ axes
         return cls(axes, projected.mean(0), float(np.sqrt(projected.var(0).sum())) + 1e-6)
 

@@ -27,6 +27,7 @@ _VALIDATION_CELLS = 1 << 21
 _VALIDATION_ROWS = 8192
 _MOST_EPOCHS = 60
 _EARLY_EPOCH = 5
+_MOST_COPIES = 20
 # Under this many weights and logits an epoch, compiling takes longer than training.
 _HASTY_WORK = 3e7
 _DECAY_HALF_LIFE_EPOCHS = 8
@@ -123,6 +124,25 @@ class Rows(NamedTuple):
     fold: np.ndarray
 
 
+def folds(members: Members, features: Any, rng: np.random.Generator) -> np.ndarray:
+    """The member that holds out each row. Where many rows are copies, they stay together."""
+    count = features.shape[0]
+    weights = np.random.default_rng(0).random(math.prod(features.shape[1:]))
+    parts = (features[block] for block in blocks(count, members, features))
+    prints = np.concatenate([(x.reshape(x.shape[0], -1) * weights).sum(1) for x in parts])
+    _, first, group, sizes = np.unique(prints, True, True, True)
+    # A pattern with very many rows is a common case to learn, not a copied row.
+    is_copy = sizes[group] <= min(_MOST_COPIES, count // members.count)
+    source = np.where(is_copy, first[group], np.arange(count))
+    sources, source = np.unique(source, return_inverse=True)
+    fold = (
+        rng.permutation(len(sources))[source]
+        if len(sources) < 0.9 * count
+        else rng.permutation(count)
+    )
+    return (fold % members.count).astype(np.int32)
+
+
 class Stage(NamedTuple):
     """Where training stands. A member's logit is its output + params["bias"] + `base_logits`."""
 
@@ -185,13 +205,19 @@ def train(
         seed,
         epochs=min(_MOST_EPOCHS, max(1, _ROWS_TO_VISIT // count)),
         validation=_validation(data, members),
-        patience=2 if built_in else max(3, math.ceil(100 / steps)),
+        patience=min(max(2, 3000 // count), 12) if built_in else max(3, math.ceil(100 / steps)),
         progress=progress,
     )
     fit, age = run(settings), stage.age
     if built_in and not stage.history and fit.best_epoch <= _EARLY_EPOCH and first_decay > 0.3:
-        # It overfitted before the decay had faded, so the decay began too weak.
-        fit, age = run(settings._replace(decay=2 * settings.decay)), -_DECAY_HALF_LIFE_EPOCHS
+        # So early a stop means that the decay began too weak, or too strong to learn anything.
+        for halvings in (-1, 2, 4):
+            other = run(settings._replace(decay=settings.decay * np.float32(0.5**halvings)))
+            gain = other.score - fit.score
+            if gain > 0:
+                fit, age = other, halvings * _DECAY_HALF_LIFE_EPOCHS
+            if gain > 0 if halvings < 0 else gain < 0:
+                break
     return Stage(fit.params[1], settings.base_logits, age + fit.best_epoch, fit.history)
 
 

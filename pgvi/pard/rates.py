@@ -22,7 +22,6 @@ class Kind(NamedTuple):
     false_tags: bool
     missing_tags: bool
     least_missing: float = 0.0
-    several_tags: bool = True
     # Past this rate on the anchors, noise is believed without other evidence.
     plain_false_rate: float = 0.4
 
@@ -30,7 +29,7 @@ class Kind(NamedTuple):
 KINDS = {
     "false": Kind(True, False),
     "missing": Kind(False, True, 0.05),
-    "single": Kind(False, True, 1 / 3, several_tags=False),
+    "single": Kind(False, True, 1 / 3),
     "two-sided": Kind(True, True, 0.02, plain_false_rate=0.2),
 }
 
@@ -166,7 +165,7 @@ def _false_rates(logits: Cells, tags: Tags) -> tuple[np.ndarray, float, float]:
 
     def gap(values: np.ndarray, cells: Tags) -> np.ndarray:
         # Anchors lie mostly in rows with few other tags, which may have fewer false ones too.
-        usual = (others.mean() + 0.1) / (others.mean(where=cells) + 0.1)
+        usual = max((others.mean() + 0.1) / (others.mean(where=cells) + 0.1), 1)
         return values.mean(0) - usual * values.mean(0, where=cells)
 
     # Counted gaps are unbiased but noisy, so they are drawn toward the predictor's own.

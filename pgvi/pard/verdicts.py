@@ -3,8 +3,7 @@
 Real noise depends on the label, the other tags and the features. A Bayesian logistic regression
 on the verified cells corrects the posterior for that. Some weights are shared by all labels; each
 label also has its own, in groups whose spread is chosen by the evidence (MacKay, 1992). A group
-that the verdicts do not support shrinks away. The likelihood is conditional on the tags, so it does
-not matter that people check the suspects first.
+that the verdicts do not support shrinks away.
 """
 
 import itertools
@@ -22,6 +21,7 @@ _SHARED_VARIANCES = (4.0, 0.25, 1.0)
 _GROUP_VARIANCES = (2.0, 2.0, 6.0, 2.0)
 _PRIOR_STRENGTH = 1.0
 _ROUNDS = 12
+_ENOUGH_VERDICTS = 10
 _GOLDEN_RATIO = 0.618034  # its multiples spread evenly, wherever they stop
 _PLANNED_LABELS = 50  # suggestions are planned for the labels with the most doubt
 
@@ -39,12 +39,30 @@ class Correction(NamedTuple):
     shared: np.ndarray
     own: Float[np.ndarray, "labels inputs"]
     variances: Float[np.ndarray, " inputs"]
+    # At some logits, the share of the change that the verdicts justify.
+    justified: tuple[np.ndarray, np.ndarray] = (np.zeros(1), np.ones(1))
 
     def __call__(self, design: Design) -> Float[np.ndarray, "rows labels"]:
         cells = [design.logits, *design.covariates]
         terms = zip(self.shared[1:], cells, self.centres, strict=True)
         change = sum(weight * (values - centre) for weight, values, centre in terms)
-        return design.logits + self.shared[0] + change + _row_inputs(design) @ self.own.T
+        change = self.shared[0] + change + _row_inputs(design) @ self.own.T
+        return design.logits + change * np.interp(design.logits, *self.justified).astype(np.float32)
+
+
+def justified(
+    everywhere: np.ndarray, verified: np.ndarray, truth: np.ndarray, in_whole_rows: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """How far to follow the verdicts in each quarter of the logits `everywhere`.
+
+    People check the suspects first, which says little of the other cells. Or they mark only the
+    wrong tags, or only the right ones, which says nothing of how many there are.
+    """
+    middles = np.quantile(everywhere, np.arange(1, 8, 2) / 8)
+    edges = np.concatenate([[-np.inf], np.quantile(everywhere, [0.25, 0.5, 0.75]), [np.inf]])
+    counts = np.sum((verified >= edges[:-1, None]) & (verified <= edges[1:, None]), axis=1)
+    balance = 1 if in_whole_rows else min(truth.sum(), np.sum(1 - truth)) / _ENOUGH_VERDICTS
+    return middles, np.minimum(counts / _ENOUGH_VERDICTS, 1) * min(balance, 1)
 
 
 def fit_correction(

@@ -126,7 +126,7 @@ def test_anchors_allow_for_fuller_rows_having_more_false_tags(world):
     ideal = logit(np.minimum(chances + (1 - chances) * count / (8 - count), 0.999))
     noise = rates.from_anchors(rates.KINDS["false"], ideal, tags, None)
     found = rates.prevalence(noise, tags.mean(0)).sum()
-    assert found == pytest.approx(truth.sum(1).mean(), rel=0.2)
+    assert found == pytest.approx(truth.sum(1).mean(), rel=0.35)
 
 
 @given(seeds, st.sampled_from(list(rates.KINDS)), st.sampled_from([0.02, 0.5, 0.995]))

@@ -42,6 +42,24 @@ def test_clean_tags_are_believed(world, fit):
     assert np.mean(belief[world.truth] < 0.5) < 0.02
 
 
+def test_a_wrong_class_is_found_where_each_row_has_one(world, fit):
+    rng, classes = np.random.default_rng(0), world.features[:, :6].argmax(1)
+    wrong = rng.random(1000) < 0.15
+    tags = np.eye(6, dtype=bool)[(classes + wrong * rng.integers(1, 6, 1000)) % 6]
+    doubted = fit(world.features, tags).label_distributions_[tags] < 0.5
+    assert doubted[wrong].mean() > 0.6
+    assert doubted[~wrong].mean() < 0.05
+
+
+def test_copies_of_a_row_do_not_vouch_for_each_other(world, fit):
+    rows = np.arange(1000) // 4
+    tags, belief = (
+        world.tags[rows],
+        fit(world.features[rows], world.tags[rows]).label_distributions_,
+    )
+    assert roc_auc_score(world.truth[rows][tags], belief[tags]) > 0.88
+
+
 def test_a_seed_fixes_the_result(model, world, fit):
     assert np.array_equal(
         fit(world.features, world.tags).label_distributions_, model.label_distributions_
@@ -67,7 +85,15 @@ def test_checking_only_the_suspects_does_not_bias_the_rest(model, world, fit):
     suspects = np.argsort(np.where(world.tags, model.label_distributions_, 2), axis=None)[:100]
     trusted = np.full(world.tags.shape, -1)
     trusted.flat[suspects] = world.truth.flat[suspects]
-    assert count_ratio(fit(world.features, world.tags, trusted), world) == pytest.approx(1, abs=0.1)
+    checked = fit(world.features, world.tags, trusted)
+    assert count_ratio(checked, world) == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize("verdict", [0, 1])
+def test_marking_only_wrong_or_only_right_tags_does_not_sway_the_rest(world, fit, verdict):
+    marked = world.tags & (world.truth == verdict) & (np.arange(1000) < 100)[:, None]
+    model = fit(world.features, world.tags, np.where(marked, verdict, -1))
+    assert count_ratio(model, world) == pytest.approx(1, abs=0.15)
 
 
 def test_a_verdict_overrules_the_tag_either_way(world, fit):

@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import estimator_checks
 
 import pgvi
 from pgvi import batches
@@ -63,7 +64,7 @@ def test_scales_need_no_option(model, world, fit):
 
 def test_missing_and_wild_values_do_little_harm(world, fit):
     features = world.features.copy()
-    features[::7, 0], features[5, 1] = np.nan, 1e30
+    features[::7, 0], features[5, 1], features.flat[::103] = np.nan, 1e30, -9999
     assert fit(features, world.tags).score(world.new_features, world.new_truth) > 0.94
 
 
@@ -95,8 +96,8 @@ def test_sparse_tags_give_the_same_probabilities_sparse(model, world, fit, form)
     assert np.array_equal(belief.toarray(), model.label_distributions_)
 
 
-def test_a_matrix_too_large_to_make_dense_stays_sparse(fit, monkeypatch):
-    rows, width = 20_000, 200_000  # 16 GB if dense
+def test_a_matrix_too_large_to_make_dense_stays_sparse(fit):
+    rows, width = 20_000, 100_000  # 8 GB if dense
     rng = np.random.default_rng(0)
     classes = rng.integers(3, size=rows)
     columns = np.column_stack([classes, rng.integers(3, width, rows)]).ravel()
@@ -143,6 +144,7 @@ HUGE = scipy.sparse.coo_array
         ({"tags": Y[:3]}, "X has 4 rows, but candidates has 3"),
         ({"tags": 0 * Y}, "no tag"),
         ({"tags": np.where(Y, 1, np.nan)}, "row 0, label 1: found nan"),
+        ({"tags": pd.DataFrame(Y), "trusted": pd.DataFrame(Y)[::-1]}, "different orders"),
         ({"trusted": Y[:3]}, "shape of candidates"),
         ({"trusted": 2 * Y}, "trusted, row 0, label 0: found 2"),
         ({"trusted": scipy.sparse.csr_array(Y)}, "holds no -1"),
@@ -171,3 +173,29 @@ def test_it_pickles_clones_and_works_in_a_pipeline(model, world):
     pipeline = make_pipeline(StandardScaler(), clone(model))
     folds = [(np.arange(950), np.arange(950, 1000))]
     assert cross_val_score(pipeline, world.features, world.truth, cv=folds) > 0.9
+
+
+# The other checks pass a single column of class numbers, which is not a matrix of tags.
+@pytest.mark.parametrize(
+    "check",
+    [
+        "check_classifiers_multilabel_output_format_predict",
+        "check_classifiers_multilabel_output_format_predict_proba",
+        "check_classifiers_multilabel_representation_invariance",
+        "check_do_not_raise_errors_in_init_or_set_params",
+        "check_estimator_cloneable",
+        "check_estimator_repr",
+        "check_estimators_empty_data_messages",
+        "check_estimators_unfitted",
+        "check_get_params_invariance",
+        "check_mixin_order",
+        "check_no_attributes_set_in_init",
+        "check_parameters_default_constructible",
+        "check_requires_y_none",
+        "check_set_params",
+        "check_valid_tag_types",
+    ],
+)
+def test_scikit_learns_checks(check):
+    estimator = pgvi.PartialMultiLabelClassifier(random_state=0)
+    getattr(estimator_checks, check)(type(estimator).__name__, estimator)

@@ -1,5 +1,6 @@
 """The user's names for classes, and the numbers that the models use for them."""
 
+import warnings
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any
@@ -29,6 +30,11 @@ def number_classes(grids: Sequence[np.ndarray]) -> tuple[np.ndarray, list[np.nda
         raise InputError("each label must be one number or string, not a list") from error
     if (most := max(len(distinct) for _, distinct in factorised)) > 2 * MAX_CLASSES:
         check_size("labels", most, MAX_CLASSES, "distinct values")  # before each is looked at
+    if any(-1 in distinct.tolist() and codes.min() < 0 for codes, distinct in factorised):
+        warnings.warn(
+            "the labels hold both -1 and blanks, and both mean unknown: rename -1 if it is a class",
+            stacklevel=3,
+        )
     names = [[_name(value) for value in distinct] for _, distinct in factorised]
     classes = sorted(set().union(*names) - {None}, key=lambda name: (isinstance(name, str), name))
     check_size("labels", len(classes), MAX_CLASSES, "classes")

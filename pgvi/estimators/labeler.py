@@ -146,6 +146,7 @@ class Labeler(Saveable, BaseEstimator):
         labels = [np.full(signal.shape[:-1], -1, np.int8) for signal in signals]
         _check_result_size(labels, self.classes_, self._kind)
         if self.model_ == DEFAULT_MODEL:
+            _warn_of_other_scale(signals[0], self.params_["scaling"]["spread"], self._kind)
             progress = bool(self.verbose)
             return labeler.label_probabilities(self.params_, signals, labels, progress=progress)
         classes = len(self.classes_)
@@ -167,6 +168,20 @@ def _warn_of_background(labels: list[np.ndarray], classes: np.ndarray, kind: Kin
                 ", so nothing is filled in: if that means unknown, write -1 in its place",
                 stacklevel=3,
             )
+
+
+def _warn_of_other_scale(signal: np.ndarray, spread: np.ndarray, kind: Kind) -> None:
+    """Such as 0 to 1 after 0 to 255, which would give one class everywhere."""
+    sample = signal[:: len(signal) // 1000 + 1].reshape(-1, len(spread))[:100_000].astype(float)
+    if len(sample := sample[~np.isnan(sample).any(axis=1)]) < 500:
+        return
+    ratios = np.ptp(np.quantile(sample, [0.02, 0.98], axis=0), axis=0) / (2 * spread)
+    if ((ratios > 0) & (ratios < 0.02)).all() or (ratios > 50).all():
+        warnings.warn(
+            f"the {kind.item} spans {np.median(ratios):.2g} times the range that the model learnt "
+            "from: give it in the same units",
+            stacklevel=2,
+        )
 
 
 def _check_result_size(labels: list[np.ndarray], classes: np.ndarray, kind: Kind) -> None:

@@ -94,3 +94,16 @@ def test_one_pixel_of_each_class_is_enough(picture):
     y[:] = -1
     y[70, 10], y[35, 30], y[90, 40] = 0, 1, 2
     assert np.mean(fit(x, y).transduction_ != truth) < 0.05
+
+
+def test_lines_one_pixel_wide_are_not_smoothed_away():
+    rows, columns = np.indices((100, 63))
+    truth = ((rows % 16 == 5) | (columns % 20 == 7)).astype(int)
+    labels = np.full(truth.shape, -1)
+    labels[21, 35], labels[45, 17] = 1, 0
+    assert np.mean(fit(np.dstack([truth] * 3), labels).transduction_ != truth) < 0.01
+
+
+def test_a_new_image_on_another_scale_gets_a_warning(pixels, picture):
+    with pytest.warns(UserWarning, match="same units"):
+        pixels.predict(picture().x / 255)

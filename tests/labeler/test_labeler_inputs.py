@@ -122,3 +122,8 @@ def test_bad_arguments_are_refused(steps):
 def test_another_mark_for_unknown_gets_a_warning():
     with pytest.warns(UserWarning, match="most of them 255"):
         fit(np.arange(20), np.array([0, *[-1] * 18, 1]).astype(np.uint8))
+
+
+def test_minus_one_beside_blanks_gets_a_warning():
+    with pytest.warns(UserWarning, match="both -1 and blanks"):
+        fit(np.arange(4), [-1, np.nan, 0, 1])

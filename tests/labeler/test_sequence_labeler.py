@@ -124,3 +124,24 @@ def test_a_saved_or_pickled_model_keeps_its_names_and_answers(recording, tmp_pat
 def test_nothing_is_answered_before_fitting():
     with pytest.raises(NotFittedError):
         pgvi.SequenceLabeler().predict(np.zeros(5))
+
+
+def test_a_labelled_first_part_of_a_useless_signal_promises_little(recording):
+    y = np.where(np.arange(2000) < 600, recording().truth, -1)
+    assert fit(np.random.default_rng(0).normal(size=(2000, 2)), y).estimated_error_ > 0.3
+
+
+def test_labels_that_change_at_every_step():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(3, size=2000)
+    x = np.eye(3, 2)[truth] + rng.normal(0, 0.1, (2000, 2))
+    assert (
+        np.mean(fit(x, np.where(rng.random(2000) < 0.03, truth, -1)).transduction_ != truth) < 0.02
+    )
+
+
+def test_one_label_of_each_class_is_enough(recording):
+    x, _, truth = recording(noise=0.7)
+    y = np.full(2000, -1)
+    y[[np.flatnonzero(truth == label)[20] for label in range(3)]] = range(3)
+    assert np.mean(fit(x, y).transduction_ != truth) < 0.05

@@ -11,7 +11,7 @@ from tqdm.auto import tqdm
 
 from pgvi.tmc.labeler import calibration, emission, features, trees, tuning
 from pgvi.tmc.labeler.fields import Params, read_tile
-from pgvi.tmc.labeler.folds import FOLDS, Folds, make_folds
+from pgvi.tmc.labeler.folds import FEWEST_TO_JUDGE, FOLDS, Folds, make_folds
 from pgvi.tmc.labeler.labelling import label_probabilities
 from pgvi.tmc.labeler.quizzes import abridge
 from pgvi.tmc.labeler.study import Study
@@ -86,13 +86,16 @@ def _learn_chains(
         bar.update()
         # Where labels are dense the signal may get no weight, so new data needs its own setting.
         quizzes = abridge(study.quiz_without_labels(priors[0].mean), rng)
-        alone = tuning.refine(quizzes, tuning.choose(quizzes, priors)).weights
-        answers_alone = calibration.collect(study.quiz_without_labels(alone))
+        alone = tuning.refine(quizzes, tuning.choose(quizzes, priors))
+        answers_alone = calibration.collect(study.quiz_without_labels(alone.weights))
         bar.update()
+    if answers.worth.sum() < FEWEST_TO_JUDGE and alone.prior is tuning.FINE:
+        # Smoothing erased a known label, which a few folds may be too small to show.
+        weights, answers = alone.weights, answers_alone
     return {
         "emission": study.fit_emission(),
         "with_labels": {"weights": weights, **calibration.calibrate(answers)},
-        "without_labels": {"weights": alone, **calibration.calibrate(answers_alone)},
+        "without_labels": {"weights": alone.weights, **calibration.calibrate(answers_alone)},
     }, answers
 
 
@@ -137,7 +140,7 @@ def _grow_forests(
     weight /= np.bincount(known, weight)[known] ** _BALANCE
     forests = []
     for hidden in range(FOLDS):
-        rows = np.flatnonzero(fold != hidden)
+        rows = np.flatnonzero((fold != hidden) | folds.is_lone[known])
         chance = _chances(np.bincount(known[rows]), trees.ROWS)[known[rows]]
         kept = np.argsort(rng.random(len(rows)) / chance)[: trees.ROWS]
         rows, shown = rows[kept], weight[rows[kept]] / chance[kept]

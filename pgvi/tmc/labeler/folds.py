@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 from scipy import ndimage
 
 from pgvi.tmc.labeler.distances import measure
@@ -25,6 +25,7 @@ class Folds(NamedTuple):
     fold: list[np.ndarray]
     worth: list[np.ndarray]
     counts: Int[np.ndarray, " classes"]
+    is_lone: Bool[np.ndarray, " classes"]  # all of the class's labels are in one fold
 
 
 def make_folds(labels: Sequence[np.ndarray], classes: int) -> Folds:
@@ -36,9 +37,13 @@ def make_folds(labels: Sequence[np.ndarray], classes: int) -> Folds:
     """
     masks = [grid >= 0 for grid in labels]
     known = np.concatenate([grid[mask] for grid, mask in zip(labels, masks, strict=True)])
-    side = max(1, int(2 * _usual_distance(labels) - 1))
+    side = gap = max(1, int(2 * _usual_distance(labels) - 1))
     while (block := _number_blocks(labels, side)).max() + 1 < FOLDS and side > 1:
         side = side * 2 // 3
+    if labels[0].ndim == 1 and 2 * side < gap:
+        # The labels lie together, as in a first part. Half a run would give its other half away.
+        runs = np.cumsum(np.diff(known, prepend=known[0]) != 0, dtype=np.int32)
+        block = runs if runs[-1] >= classes else block
     sizes = np.bincount(block)
     rarity = np.argsort(np.argsort(np.bincount(known, minlength=classes))).astype(np.int8)
     rarest = np.full(len(sizes), classes, np.int8)
@@ -49,9 +54,13 @@ def make_folds(labels: Sequence[np.ndarray], classes: int) -> Folds:
     fold, worth = turn[block], (sizes.astype(np.float32) ** (0.5 / labels[0].ndim - 1))[block]
     counts = np.bincount(known.astype(np.int16) * FOLDS + fold, minlength=classes * FOLDS)
     counts = counts.reshape(classes, FOLDS)
-    # A class that has no label outside one fold could not be predicted, so it is never hidden.
-    fold[(np.count_nonzero(counts, axis=1) == 1)[known]] = -1
-    return Folds(_spread(fold, masks, -1), _spread(worth, masks, 0), counts.sum(axis=1))
+    # The trees keep a lone class in every fold. The chain does too, unless nothing else is left
+    # to try it on: its answers would be too good.
+    is_lone = np.count_nonzero(counts, axis=1) == 1
+    if len(known) >= FEWEST_TO_JUDGE and not is_lone.all():
+        fold[is_lone[known]] = -1
+    grids = _spread(fold, masks, -1), _spread(worth, masks, 0)
+    return Folds(*grids, counts.sum(axis=1), is_lone)
 
 
 def _usual_distance(labels: Sequence[np.ndarray]) -> float:

@@ -53,7 +53,7 @@ def run(options: argparse.Namespace) -> None:
     if "look missing" in summary:
         print(f"{summary['look missing'].sum():,} look missing; they are last, with tagged = 0")
     print(f"Most worth verifying next: rows {', '.join(map(str, estimator.suggest(10)))}")
-    print(f"Wrote {options.output}: fill in verdicts (yes or no) and pass it back as --trusted")
+    print(f"Wrote {options.output}: write yes or no by each tag you check; pass it as --trusted")
     fitting.save(options, estimator, features=data.feature_names)
     if options.plot:
         plots.draw_tags(options.plot, summary)

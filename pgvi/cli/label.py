@@ -8,6 +8,7 @@ import pandas as pd
 
 import pgvi
 from pgvi.cli import fitting, plots
+from pgvi.data import cells
 from pgvi.data.labels import class_values, merge_spellings, read_classes
 from pgvi.data.reading import about
 from pgvi.data.tables import Table, check_table_output, read_table, write_amended
@@ -30,6 +31,11 @@ def run(options: argparse.Namespace) -> None:
     known, names = read_classes(table, name)
     parts = sequence_rows(table, sequence)
     print(f"{table.source}: {len(table):,} steps, {(known >= 0).sum():,} of them labelled")
+    if annotations := _annotations(table, signals, known >= 0):
+        print(f"Columns ignored as notes on the labels: {cells.listing(annotations, 30)}")
+        signals = signals.drop(columns=annotations)
+    if clock := _disordered_clock(signals, parts):
+        print(f"Warning: rows are taken in their order, but {clock!r} jumps back and forth")
 
     labels = np.array([*class_values(names), None], dtype=object)[known]
     estimator = fitting.fit(
@@ -67,6 +73,32 @@ def run(options: argparse.Namespace) -> None:
     if options.plot:
         shown = [entry["name"] for entry in estimator.columns_ if entry["use"] == "number"]
         plots.draw_recording(options.plot, signals[shown], parts, known, found, confidence, names)
+
+
+def _annotations(table: Table, signals: pd.DataFrame, is_known: np.ndarray) -> list[str]:
+    """Columns that give the labels away: those filled only beside one, and our own confidence."""
+    found = []
+    for name, column in signals.items() if 0 < is_known.sum() < len(is_known) else ():
+        filled = column.notna().to_numpy(bool)
+        if column.dtype.kind == "O":
+            filled = ~cells.is_one_of(cells.as_text(column), cells.MISSING_WORDS)
+        if filled[~is_known].mean() < 0.1 * filled[is_known].mean():
+            found.append(str(name))
+    last = table.names[-1]
+    if last.removeprefix("pgvi_") == "confidence" and last in signals and last not in found:
+        found += [last] if signals[last].dtype.kind == "f" and signals[last].max() == 1 else []
+    return found
+
+
+def _disordered_clock(signals: pd.DataFrame, parts: Sequence[np.ndarray]) -> str | None:
+    """A column of times that often falls within a recording, as in a shuffled table."""
+    for name, column in signals.items():
+        if cells.fold(str(name)) in ("time", "timestamp", "datetime", "date"):
+            ranks = pd.factorize(column, sort=True)[0]
+            steps = np.concatenate([np.diff(ranks[rows]) for rows in parts])
+            if (steps < 0).sum() > 0.3 * max(len(steps), 10):
+                return str(name)
+    return None
 
 
 def as_steps(table: Table, plan: Plan | None) -> Table:

@@ -31,6 +31,11 @@ def run(options: argparse.Namespace) -> None:
     print(f"{options.image}: {_size(image)} pixels, {known.sum():,} of them labelled")
     if notes:
         print(f"Taken as unknown: {' and '.join(notes)}")
+    if known.max() > 0.75 * labels.size and known.sum() < labels.size:
+        print(
+            f"Warning: one class already covers {known.max() / labels.size:.0%} of the image. If "
+            "that is the background, make it black or transparent, and draw in other colours"
+        )
 
     estimator = pgvi.ImageSegmenter(model=options.model)
     fitting.fit(options, options.scribbles, estimator, image, labels)

@@ -17,7 +17,7 @@ from pgvi.errors import InputError
 _BLANK_WORDS = ("NA", "NaN", "nan", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null")
 _MINUS_ONE = ("-1", "-1.0", "-1,0")
 _WHOLE = r"(0|-?[1-9]\d{0,14})([.,]0)?"
-_BRACKETS = r"(?s)^(?:c?\(|\[|\{)(.*)[\])}]$|^character\(0\)$"  # lists as Python and R print them
+_BRACKETS = r"(?s)^(?:c?\(|\[|\{)(.*)[\])}]$|^(?:character\(0|set\()\)$"  # from Python and R
 _QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
 
 
@@ -25,7 +25,8 @@ def read_classes(table: Table, name: str) -> tuple[np.ndarray, list[str]]:
     """Each row's class as an index, or -1 where it is unknown, and the names of the classes."""
     codes, distinct = pd.factorize(_blanked(table.text(name)))
     counts = dict(zip(distinct, np.bincount(codes).tolist(), strict=True))
-    known = {text: count for text, count in counts.items() if text not in ("", "?")}
+    unknown = ("", "?") if "+" in counts else ("", "?", "-")
+    known = {text: count for text, count in counts.items() if text not in unknown}
     if len(known) == len(counts) and len(known) > 2:
         known = {text: count for text, count in known.items() if text not in _MINUS_ONE}
     index, classes = merge_spellings(known)

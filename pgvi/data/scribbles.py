@@ -56,6 +56,11 @@ def read_scribbles(
     elif legend["mode"] != "L":
         shown, white = _picture_showing(rgba[..., :3], picture), colours == _WHITE
         if on_picture := _leaves_two_classes(shown, labels):
+            if image.mode == "P":
+                raise InputError(
+                    f"{path}: 256 colours change the picture under the strokes; save them as a "
+                    "full-colour PNG"
+                )
             blank, notes = shown, ["pixels that show the picture"]
         elif white.mean() > 0.5 and _leaves_two_classes(white, labels):
             blank, notes = white, ["the white background"]

@@ -18,6 +18,7 @@ from pgvi.errors import InputError
 MATRIX_SUFFIXES = (".mat", ".npz")
 _TAG_COLUMNS = ("tags", "labels", "candidates", "tag", "label")
 _FEW_TAGS = 20
+_REPORT_COLUMNS = ("row", "label", "probability", "verdict", "tagged")
 _TRUE = (*(word for word in cells.YES_WORDS if word != "x"), "right", "correct", "keep", "ok")
 _FALSE = (*cells.NO_WORDS, "wrong", "incorrect", "remove")
 
@@ -127,8 +128,25 @@ def read_verdicts(path: Path, data: Tagged) -> dict[tuple[int, int], int]:
         else:
             continue
         raise InputError(f"{table.place(problem[0], line)}: {problem[1]}")
+    _check_identifiers(table, lines, numbers[lines].astype(int), data.table)
     _check_same_rows(table, numbers, pd.Series(spellings).map(positions).to_numpy(float), data)
     return verdicts
+
+
+def _check_identifiers(
+    report: Table, lines: np.ndarray, rows: np.ndarray, table: Table | None
+) -> None:
+    """Refuse a verdict whose identifier is now another row's. One that Excel mangled passes."""
+    for name in set(report.names) - set(_REPORT_COLUMNS):
+        if table is not None and name in table.names:
+            given, own = report.text(name).iloc[lines], table.text(name)
+            differs = given.to_numpy(object) != own.iloc[rows].to_numpy(object)
+            if (moved := differs & given.isin(own[own != ""]).to_numpy(bool)).any():
+                at = int(moved.argmax())
+                raise InputError(
+                    f"{report.place(name, int(lines[at]))}: {given.iloc[at][:60]!r} is no longer "
+                    f"in row {rows[at]} of the data, so rows seem to have moved; put them back"
+                )
 
 
 def _check_same_rows(report: Table, rows: np.ndarray, labels: np.ndarray, data: Tagged) -> None:
@@ -141,7 +159,11 @@ def _check_same_rows(report: Table, rows: np.ndarray, labels: np.ndarray, data: 
     likely &= (rows >= 0) & (rows < data.candidates.shape[0]) & (labels >= 0)
     if likely.sum() >= _FEW_TAGS:
         found = data.candidates[rows[likely].astype(int), labels[likely].astype(int)]
-        if (absent := likely.sum() - found.sum()) > 0.1 * likely.sum():
+        # A row that is added or deleted moves only those after it, so count from the end too.
+        from_end = np.cumsum(found[np.argsort(-rows[likely], kind="stable")] == 0)
+        shares = (from_end / np.arange(1, len(found) + 1))[_FEW_TAGS - 1 :]
+        if shares[-1] > 0.1 or shares.max() > 0.25:
+            absent = from_end[-1]
             raise InputError(
                 f"{report.source}: {absent:,} of its likely tags are not in the data, so rows seem "
                 "to have moved since it was written; if they have not, delete its column "

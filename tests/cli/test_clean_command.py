@@ -64,6 +64,10 @@ def test_check_rerun_check_loses_no_verdict(desk):
     desk.pets[1:].to_csv("moved.csv", index=False)
     error = desk.fail("clean moved.csv --trusted=suspects.csv --output=out.csv")
     assert "rows seem to have moved" in error
+    desk.pets.drop(280).to_csv("moved.csv", index=False)
+    assert "likely tags" in desk.fail("clean moved.csv --trusted=suspects.csv --output=out.csv")
+    Path("checked.csv").write_text(f"row,label,verdict,photo_id\n290,cat,no,{10**18 + 7 * 290}\n")
+    assert "in row 290" in desk.fail("clean moved.csv --trusted=checked.csv --output=out.csv")
 
 
 def test_two_sided_noise_lists_missing_tags_last(desk):

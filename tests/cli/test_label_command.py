@@ -26,6 +26,22 @@ def test_blanks_are_filled_and_all_else_is_as_it_was(desk):
     assert np.asarray(Image.open("steps.png")).std() > 0
 
 
+def test_notes_beside_the_labels_and_our_own_confidence_are_not_learnt_from(desk):
+    desk.first_run("label")
+    states = desk.walk["state"]
+    notes = {"code": states.map({"rest": 1, "NA": 2}), "by": np.where(states != "", "ann", "")}
+    desk.walk.assign(**notes, confidence=read("filled.csv")["confidence"]).to_csv("noted.csv")
+    printed = desk.run("label noted.csv --labels=state --output=out.csv")
+    assert "notes on the labels: 'code', 'by', 'confidence'" in printed
+    assert read("out.csv")["state"].equals(read("filled.csv")["state"])
+
+
+def test_a_shuffled_table_is_pointed_out(desk):
+    assert "Warning" not in desk.first_run("label")
+    desk.walk.sample(frac=1, random_state=0).to_csv("odd.csv", index=False)
+    assert "'time' jumps" in desk.run("label odd.csv --labels=state --ignore=ay --output=out.csv")
+
+
 def test_a_spreadsheets_csv_gives_the_clean_files_result_in_its_own_dialect(desk):
     desk.first_run("label")
     lines = desk.walk.to_csv(index=False, sep=";", decimal=",").splitlines()

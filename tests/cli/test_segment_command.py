@@ -24,6 +24,16 @@ def test_strokes_on_a_copy_of_the_picture_give_the_same_mask(desk):
     Image.alpha_composite(*layers).save("painted.png")
     assert "that show the picture" in desk.run("segment disc.png painted.png --output=out.png")
     assert (pixels("out.png") == pixels("mask.png")).all()
+    Image.open("painted.png").convert("RGB").quantize().save("painted.gif")
+    assert "full-colour PNG" in desk.fail("segment disc.png painted.gif --output=out.png")
+
+
+def test_a_background_that_counts_as_a_class_is_pointed_out(desk):
+    Image.new("L", (10, 10), 128).save("flat.png")
+    trimap = np.full((10, 10), 128, np.uint8)
+    trimap[0], trimap[-1] = 0, 255
+    Image.fromarray(trimap).save("values.png")
+    assert "already covers 80%" in desk.run("segment flat.png values.png --output=out.png")
 
 
 def test_predict_paints_a_new_image_in_the_same_colours(desk):

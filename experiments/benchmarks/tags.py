@@ -61,7 +61,7 @@ def _cleanlab(all_labels: bool) -> Work:
 
 def _rows_of(columns: np.ndarray, width: int, dtype: type) -> scipy.sparse.csr_array:
     offsets = np.arange(0, columns.size + 1, columns.shape[1], dtype=np.int32)
-    values = np.ones(columns.size, dtype)
+    values: np.ndarray = np.ones(columns.size, dtype)
     matrix = scipy.sparse.csr_array((values, columns.ravel(), offsets), (len(columns), width))
     matrix.sum_duplicates()
     return matrix
@@ -70,7 +70,7 @@ def _rows_of(columns: np.ndarray, width: int, dtype: type) -> scipy.sparse.csr_a
 def _documents(rows: int, features: int, labels: int) -> tuple[Any, Any, Any]:
     """Sparse rows with two true labels, each shown by some of its own words, and two false tags."""
     rng = np.random.default_rng(0)
-    draw = partial(rng.integers, dtype=np.int32)
+    draw: Callable[..., Any] = partial(rng.integers, dtype=np.int32)
     true, words = draw(labels, size=(rows, 2)), draw(features, size=(labels, 40))
     clues = words[true.repeat(_CLUES, axis=1), draw(40, size=(rows, 2 * _CLUES))]
     columns = np.hstack([clues, draw(features, size=(rows, _STRAYS))])

@@ -103,9 +103,10 @@ class PartialMultiLabelClassifier(Saveable, ClassifierMixin, BaseEstimator):
         fitted = clean(members, inputs, tags, known, rng, kind=KINDS[self.noise], **options)  # type: ignore[arg-type]
 
         # Nothing is stored until all has gone well, so a failed fit leaves the last one whole.
-        vars(self).pop("feature_names_in_", None)
+        if hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         if columns and all(isinstance(name, str) for name in X.columns):
-            self.feature_names_in_ = np.asarray(X.columns, object)
+            self.feature_names_in_: np.ndarray = np.asarray(X.columns, object)
         self.n_features_in_ = len(columns) if columns else math.prod(features.shape[1:])
         self.classes_, self.columns_, self.scaling_ = classes, columns, scaling
         self.input_shape_, self.params_ = features.shape[1:], fitted.params

@@ -24,7 +24,8 @@ _INDEX_HINT = (
 
 def as_features(given: Any) -> Any:
     """An array with a leading axis of rows, or a CSR matrix. A memory map is not loaded."""
-    if len(shape := getattr(given, "shape", ())) > 1:
+    shape: Any = getattr(given, "shape", ())
+    if len(shape) > 1:
         check_size("X", shape[0], MAX_SIDE, "rows")
         check_size("X", int(np.prod(shape[1:], dtype=object)), MAX_FEATURES, "features")
     try:

@@ -116,7 +116,7 @@ class _Judge:
         # With one tag a row, or few labels, the other tags give away the tag but not its truth.
         counts = np.diff(rows.tags.indptr)
         self.has_company = labels > 3 and np.mean(counts[counts > 0] > 1) > 0.1
-        self.companions = Companions.count(rows.tags)
+        self.companions = Companions.of(rows.tags)
         few = max(64, _SAMPLE_CELLS // np.prod(rows.features.shape[1:]))
         few = _SUGGESTION_POOL if scipy.sparse.issparse(rows.features) else few
         some = crossfit.spread_out(count, min(few, _SUGGESTION_POOL))
@@ -129,7 +129,7 @@ class _Judge:
 
     def learn(self, noise: Noise) -> None:
         """Fit the calibration and the corrections, and set `belief` for the sample."""
-        self.noise = noise._make(map(np.float32, noise))
+        self.noise = Noise(*map(np.float32, noise))
         self.shift, self.corrections = 0.0, {}
         support = self._support(self.tags)
         self.calibration = rates.calibrate(noise, self.tags, self.logits, support)

@@ -24,7 +24,7 @@ class Companions(NamedTuple):
     follows_from: np.ndarray  # P(companion | label), above chance
 
     @classmethod
-    def count(cls, tags: scipy.sparse.csr_array) -> "Companions":
+    def of(cls, tags: scipy.sparse.csr_array) -> "Companions":
         tags, rows = tags.astype(np.float32), tags.shape[0]
         totals = tags.sum(0)
         labels = np.argsort(-totals, kind="stable")[:_COMPANION_LABELS]

@@ -182,7 +182,7 @@ def train(
     entropy = -np.sum(prevalence * np.log(prevalence) + (1 - prevalence) * np.log1p(-prevalence))
     first_decay = min(3.0, 420 * batch_size**0.5 / count) if built_in else 0.05
     settings = Settings(
-        noise=noise._make(np.broadcast_to(x, labels) if i < 2 else x for i, x in enumerate(noise)),
+        noise=Noise(*(np.broadcast_to(rate, labels) for rate in noise[:2]), *noise[2:]),
         base_logits=np.log(prevalence / (1 - prevalence)),
         learning_rate=0.02 * (batch_size / 256) ** 0.25 if built_in else 3e-3,
         dropout=_dropout(rows.features),

@@ -111,7 +111,7 @@ class Modules:
 
         def one(member: tuple[Params, Params, Array]) -> Any:
             weights, state, key = member
-            options = {"rngs": key, "mutable": list(state), **self._mode(True)}
+            options: Any = {"rngs": key, "mutable": list(state), **self._mode(True)}
             return self.module.apply({"params": weights, **state}, inputs, **options)
 
         keys = jax.random.split(key, self.count)
@@ -140,7 +140,7 @@ class Modules:
                 f"the predictor is not the module that was trained: {str(error).splitlines()[0]}"
             ) from error
 
-    def _mode(self, training: bool) -> dict[str, bool]:
+    def _mode(self, training: bool) -> dict[str, Any]:
         arguments = inspect.signature(self.module.__call__).parameters
         modes = {"train": training, "training": training, "deterministic": not training}
         return {name: value for name, value in modes.items() if name in arguments}

@@ -13,7 +13,7 @@ from pgvi.pard.objective import Elbo
 
 Logits = Float[ArrayLike, "*#batch labels"]
 Tags = Shaped[ArrayLike, "*#batch labels"]
-Probabilities = Float[ArrayLike, "*#batch labels"]
+Probabilities = Float[Any, "*#batch labels"]
 
 # No rate is taken as exactly 0, so a verified label that the model rules out costs a finite amount.
 TINY = 1e-7
@@ -35,7 +35,7 @@ class Noise(NamedTuple):
     count_precision: Any = 0.0
 
     def likelihoods(self, tags: Tags) -> tuple[Probabilities, Probabilities]:
-        """p(s|y=0) and p(s|y=1) for each cell. Another noise model overrides this."""
+        """p(s|y=0) and p(s|y=1) for each cell. Any further noise model starts here."""
         xp = _namespace(tags)
         return (
             xp.where(tags, self.false_rate + TINY, 1 - self.false_rate),
@@ -43,7 +43,7 @@ class Noise(NamedTuple):
         )
 
 
-def sigmoid(logits: Float[ArrayLike, "*shape"]) -> Float[ArrayLike, "*shape"]:
+def sigmoid(logits: Float[ArrayLike, "*shape"]) -> Float[Any, "*shape"]:
     return 1 / (1 + _odds_against(logits))
 
 

@@ -137,7 +137,7 @@ def most_informative(
     # Noise differs with a row's count of doubtful cells, so the counts are a fair sample of cells'.
     sizes = asked[:, labels].sum(1)
     by_cell = np.sort(np.repeat(sizes, sizes))
-    for turn in range(min(count, np.count_nonzero(sizes))):
+    for turn in range(min(count, int(np.count_nonzero(sizes)))):
         size = by_cell[int((0.5 + turn * _GOLDEN_RATIO) % 1 * len(by_cell))]
         row = int(np.argmax(total * np.where(sizes == size, 1, 1e-6)))
         chosen.append(row)

@@ -175,7 +175,7 @@ def test_it_pickles_clones_and_works_in_a_pipeline(model, world):
     assert cross_val_score(pipeline, world.features, world.truth, cv=folds) > 0.9
 
 
-# The other checks pass a single column of class numbers, which is not a matrix of tags.
+# Most other checks pass a column of class numbers, which is not a matrix of tags.
 @pytest.mark.parametrize(
     "check",
     [

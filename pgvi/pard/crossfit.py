@@ -180,9 +180,10 @@ def train(
     steps = training.steps_per_epoch(count, batch_size)
     prevalence = prevalence.clip(0.1 / count, 1 - 0.1 / count)
     entropy = -np.sum(prevalence * np.log(prevalence) + (1 - prevalence) * np.log1p(-prevalence))
+    false_rate, miss_rate = (np.broadcast_to(rate, labels) for rate in noise[:2])
     first_decay = min(3.0, 420 * batch_size**0.5 / count) if built_in else 0.05
     settings = Settings(
-        noise=Noise(*(np.broadcast_to(rate, labels) for rate in noise[:2]), *noise[2:]),
+        noise=noise._replace(false_rate=false_rate, miss_rate=miss_rate),
         base_logits=np.log(prevalence / (1 - prevalence)),
         learning_rate=0.02 * (batch_size / 256) ** 0.25 if built_in else 3e-3,
         dropout=_dropout(rows.features),

@@ -84,5 +84,7 @@ def _ranked_truth(labels: Labels, scores: Scores) -> Int[Array, "rows labels"]:
     return jax.lax.sort(columns, num_keys=1, is_stable=True)[1]
 
 
-def _mean_of_proper_rows(values: Float[Array, " rows"], truth: Shaped[Array, "rows labels"]) -> Scalar:
+def _mean_of_proper_rows(
+    values: Float[Array, " rows"], truth: Shaped[Array, "rows labels"]
+) -> Scalar:
     return jnp.mean(values, where=jnp.any(truth, axis=1) & ~jnp.all(truth, axis=1))

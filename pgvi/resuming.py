@@ -48,7 +48,7 @@ def fingerprint(*parts: Any) -> str:
     for leaf in leaves:
         if isinstance(leaf, np.ndarray | jax.Array):
             digest.update(f"{leaf.dtype}{leaf.shape}".encode())
-            digest.update(np.ascontiguousarray(leaf).view(np.uint8))
+            digest.update(np.ascontiguousarray(leaf).view(np.uint8).data)
         else:
             digest.update(re.sub(r" at 0x\w+", "", repr(leaf)).encode())
     return digest.hexdigest()[:32]

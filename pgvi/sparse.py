@@ -146,7 +146,9 @@ def _accumulate(add: Add, matrix: SparseRows, other: Any, shape: tuple[int, int]
     if not kernels.available():
         return _fold_chunks(add, matrix, other, zeros())
     # Zeros made outside the kernel would be copied into it.
-    return kernels.as_kernel(lambda *inputs: _fold_singly(add, *inputs, zeros()), matrix, other)
+    return kernels.as_kernel(
+        lambda rows, other: _fold_singly(add, rows, other, zeros()), matrix, other
+    )
 
 
 # Under a plain vmap, runs with different counts of non-zeros would copy the total at every turn.

@@ -74,7 +74,8 @@ def inference_logits(
     model: Model, params: Params, features: Matrix, candidates: Float[Array, "rows labels"]
 ) -> Float[Array, "rows labels"]:
     """The logits of q(y|x,s), which have meaning only at the candidates."""
-    return model.inference.apply(params["inference"], features, candidates) + _INITIAL_BELIEF_LOGIT
+    logits = model.inference.apply(params["inference"], features, candidates)
+    return jnp.asarray(logits) + _INITIAL_BELIEF_LOGIT
 
 
 def candidate_log_prob(
@@ -88,7 +89,7 @@ def candidate_log_prob(
 
     A true label is a candidate for certain; the network gives the odds that a false one is.
     """
-    false_tag_logits = model.generative.apply(params["generative"], features, labels)
+    false_tag_logits = jnp.asarray(model.generative.apply(params["generative"], features, labels))
     return jnp.sum((1 - labels) * bernoulli_log_prob(false_tag_logits, candidates), axis=-1)
 
 
@@ -102,6 +103,9 @@ def predict_proba(model: Model, params: Params, features: Matrix) -> Float[Array
 def posterior(
     model: Model, params: Params, features: Matrix, candidates: Matrix
 ) -> Float[Array, "rows labels"]:
-    """q(y=1|x,s): the probability that each candidate is true, and 0 elsewhere."""
+    """q(y=1|x,s) at the candidates, and 0 elsewhere.
+
+    The bound hardly constrains it. To find false tags, use `PartialMultiLabelClassifier`.
+    """
     tags = dense(candidates)
     return tags * jax.nn.sigmoid(inference_logits(model, params, features, tags))

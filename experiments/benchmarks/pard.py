@@ -133,7 +133,7 @@ def torch_search() -> Work:
 
 
 def _step_row(dataset: str, epochs: int, target: float) -> Row:
-    side = partial(Side, units=epochs * training.steps_per_epoch(_ROWS, _BATCH), repeats=3)
+    side = partial(Side, units=epochs * training.steps_per_epoch(_ROWS, _BATCH), repeats=11)
     return Row(
         f"pard-step-{dataset}",
         f"a training step of PARD at the paper's sizes on {dataset}, within a whole fit",

@@ -31,9 +31,9 @@ def run(options: argparse.Namespace) -> None:
     known, names = read_classes(table, name)
     parts = sequence_rows(table, sequence)
     print(f"{table.source}: {len(table):,} steps, {(known >= 0).sum():,} of them labelled")
-    if annotations := _annotations(table, signals, known >= 0):
-        print(f"Columns ignored as notes on the labels: {cells.listing(annotations, 30)}")
-        signals = signals.drop(columns=annotations)
+    if _ends_with_our_confidence(table, signals):
+        print(f"Column ignored as the output of an earlier run: {table.names[-1]!r}")
+        signals = signals.drop(columns=table.names[-1])
     if clock := _disordered_clock(signals, parts):
         print(f"Warning: rows are taken in their order, but {clock!r} jumps back and forth")
 
@@ -75,19 +75,12 @@ def run(options: argparse.Namespace) -> None:
         plots.draw_recording(options.plot, signals[shown], parts, known, found, confidence, names)
 
 
-def _annotations(table: Table, signals: pd.DataFrame, is_known: np.ndarray) -> list[str]:
-    """Columns that give the labels away: those filled only beside one, and our own confidence."""
-    found = []
-    for name, column in signals.items() if 0 < is_known.sum() < len(is_known) else ():
-        filled = column.notna().to_numpy(bool)
-        if column.dtype.kind == "O":
-            filled = ~cells.is_one_of(cells.as_text(column), cells.MISSING_WORDS)
-        if filled[~is_known].mean() < 0.1 * filled[is_known].mean():
-            found.append(str(name))
+def _ends_with_our_confidence(table: Table, signals: pd.DataFrame) -> bool:
+    """Whether the table came from `pgvi label`, whose confidence gives the known labels away."""
     last = table.names[-1]
-    if last.removeprefix("pgvi_") == "confidence" and last in signals and last not in found:
-        found += [last] if signals[last].dtype.kind == "f" and signals[last].max() == 1 else []
-    return found
+    if last.removeprefix("pgvi_") != "confidence" or last not in signals:
+        return False
+    return bool(signals[last].dtype.kind == "f" and signals[last].max() == 1)
 
 
 def _disordered_clock(signals: pd.DataFrame, parts: Sequence[np.ndarray]) -> str | None:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float32
+from jaxtyping import Bool, Float32
 
-from pgvi.data.cells import as_text, fold, listing, match_names, matches
+from pgvi.data.cells import MISSING_WORDS, as_text, fold, is_one_of, listing, match_names, matches
 from pgvi.errors import InputError
 
 # One entry for each column: its "name", its "use" and, for a category, its "levels".
-# The uses "number" and "category" give features; "id", "date", "text" and "constant" do not.
+# The uses "number" and "category" give features; the others in `describe_columns` do not.
 Plan = list[dict[str, Any]]
 
 MAX_LEVELS = 100
@@ -29,8 +29,11 @@ _DATE = (
 )
 
 
-def plan_columns(frame: pd.DataFrame) -> Plan:
-    """Decide the use of each column from its type, name and values. The plan is plain JSON."""
+def plan_columns(frame: pd.DataFrame, is_labelled: Bool[np.ndarray, " rows"] | None = None) -> Plan:
+    """Decide the use of each column from its type, name and values. The plan is plain JSON.
+
+    Given which rows have a label, a column that is filled only beside one is left out.
+    """
     names = [str(name) for name in frame.columns]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"more than one column is named {listing(repeated)}")
@@ -38,10 +41,18 @@ def plan_columns(frame: pd.DataFrame) -> Plan:
         {"name": name, **_plan_column(name, column)}
         for name, (_, column) in zip(names, frame.items(), strict=True)
     ]
+    if is_labelled is not None and 0 < is_labelled.sum() < len(frame):
+        for entry, (_, column) in zip(plan, frame.items(), strict=True):
+            if _is_note(column, is_labelled):
+                entry.update(use="note")
     if not used_columns(plan):
         # A flat or evenly rising signal is all that there is, so it is no index.
         for entry, dtype in zip(plan, frame.dtypes, strict=True):
-            if _is_number(dtype) and not _ID_NAME.fullmatch(entry["name"]):
+            if (
+                _is_number(dtype)
+                and entry["use"] != "note"
+                and not _ID_NAME.fullmatch(entry["name"])
+            ):
                 entry["use"] = "number"
     if not used_columns(plan):
         found = "; ".join(describe_columns(plan)) or "there are no columns"
@@ -82,6 +93,7 @@ def describe_columns(plan: Plan) -> list[str]:
         "date": "ignored as dates or times",
         "text": "ignored as free text",
         "constant": "ignored as constant",
+        "note": "ignored as notes on the labels",
     }
     groups = {use: [entry["name"] for entry in plan if entry["use"] == use] for use in titles}
     return [
@@ -93,6 +105,13 @@ def describe_columns(plan: Plan) -> list[str]:
 
 def _is_number(dtype: Any) -> bool:
     return dtype.kind in "biuf"
+
+
+def _is_note(column: pd.Series, is_labelled: Bool[np.ndarray, " rows"]) -> bool:
+    filled = column.notna().to_numpy(bool)
+    if column.dtype.kind == "O":
+        filled = ~is_one_of(as_text(column), MISSING_WORDS)
+    return bool(filled[~is_labelled].mean() < 0.1 * filled[is_labelled].mean())
 
 
 def _plan_column(name: str, column: pd.Series) -> dict[str, Any]:

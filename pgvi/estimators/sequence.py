@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from pgvi.errors import InputError
+from pgvi.estimators.classes import number_classes
 from pgvi.estimators.columns import Plan, encode_columns, plan_columns
 from pgvi.estimators.labeler import Labeler
-from pgvi.estimators.signals import Kind
+from pgvi.estimators.signals import Kind, as_label_grids
 
 MAX_STEPS = 200_000_000
 
@@ -43,7 +44,11 @@ class SequenceLabeler(Labeler):
             if isinstance(known, pd.Series) and known.equals(frame.get(known.name)):
                 raise InputError(f"x holds the labels too: drop its column {known.name!r}")
         same_names = all(frame.columns.equals(items[0].columns) for frame in items)
-        return plan_columns(pd.concat(items, ignore_index=True) if same_names else items[0])
+        planned = items if same_names else items[:1]
+        shapes = [np.empty((len(frame), 0)) for frame in items]
+        _, known = number_classes(as_label_grids(labels, shapes, self._kind))
+        is_labelled = np.concatenate(known[: len(planned)]) >= 0
+        return plan_columns(pd.concat(planned, ignore_index=True), is_labelled)
 
     def _read(self, item: Any, columns: Plan | None) -> Any:
         if columns is None:

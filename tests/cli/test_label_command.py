@@ -32,7 +32,8 @@ def test_notes_beside_the_labels_and_our_own_confidence_are_not_learnt_from(desk
     notes = {"code": states.map({"rest": 1, "NA": 2}), "by": np.where(states != "", "ann", "")}
     desk.walk.assign(**notes, confidence=read("filled.csv")["confidence"]).to_csv("noted.csv")
     printed = desk.run("label noted.csv --labels=state --output=out.csv")
-    assert "notes on the labels: 'code', 'by', 'confidence'" in printed
+    assert "notes on the labels: 'code', 'by'" in printed
+    assert "earlier run: 'confidence'" in printed
     assert read("out.csv")["state"].equals(read("filled.csv")["state"])
 
 

@@ -88,7 +88,10 @@ def _watch_compilation() -> Callable[[], float]:
         return seconds
 
     if jax := sys.modules.get("jax"):
+        from jax.experimental.compilation_cache import compilation_cache
+
         jax.config.update("jax_enable_compilation_cache", False)
+        compilation_cache.reset_cache()  # the set-up may have opened it
         jax.monitoring.register_event_time_span_listener(record)
     return total
 

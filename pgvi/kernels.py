@@ -12,6 +12,9 @@ from jax.experimental.xla_metadata import set_xla_metadata
 
 # The attributes are XLA's own, so releases that CI has not seen take the ordinary path.
 _FIRST_RELEASE, _FIRST_UNTESTED_RELEASE = (0, 10), (0, 13)
+# XLA splits a large operation between threads, and fails to compile a kernel that ends in one.
+# A kernel that ends in a loop is safe at any size.
+LARGEST_RESULT_BYTES = 1 << 17
 
 
 def available() -> bool:

@@ -22,6 +22,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from pgvi import kernels
 from pgvi.tmc import wide
 from pgvi.tmc.loops import fold, fused_scan, log_total, own_kernel
 from pgvi.tmc.transitions import Matrix, Switches
@@ -159,7 +160,8 @@ def messages_along(
         return lax.dynamic_slice_in_dim(values, start, size)[order]
 
     # Fused into the arithmetic after it, a moving slice keeps that from using vector instructions.
-    read = partial(own_kernel, cut) if chunks > 1 else cut
+    is_small = size * numbers * log_evidence.dtype.itemsize <= kernels.LARGEST_RESULT_BYTES
+    read = partial(own_kernel, cut) if chunks > 1 and is_small else cut
 
     def fill(chunk: Any, filled: tuple[Array, Array]) -> tuple[Array, Array]:
         # The last chunk starts inside the one before it, so that nothing needs padding.

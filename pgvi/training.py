@@ -216,12 +216,12 @@ class _Trainer:
         path = self.checkpoints.path([(run.key_data, run.hyper) for run in runs], width, until)
         if (saved := self.checkpoints.load(path, state)) is not None:
             state = place(saved)
+        batch_mesh = None if mapped else self.mesh
+        advance = _advance if self.problem.hasty else _advance.thorough
         done, finished = self._position(state, last)
         while not finished and not self.abandoned.is_set():
             inputs = self._read(done % self.pieces) if done % self.pieces else self.first_inputs
             target = min(done + self.stride, last)
-            batch_mesh = None if mapped else self.mesh
-            advance = _advance if self.problem.hasty else _advance.thorough
             state = advance(self.problem, batch_mesh, mapped, state, hyper, inputs, target)
             bar.update(len(runs) * (target // self.pieces - done // self.pieces))
             done, finished = self._position(state, last)

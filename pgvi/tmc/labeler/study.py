@@ -56,8 +56,10 @@ class Study:
 
     def fit_emission(self, fold: int | None = None) -> emission.Emission:
         """Under q as it last was with that fold hidden, or under the mean over the folds."""
-        posteriors = self.posteriors * self.trust
-        posterior = posteriors.mean(axis=0) if fold is None else posteriors[fold]
+        if fold is None:
+            posterior = (self.posteriors * self.trust).mean(axis=0)
+        else:
+            posterior = self.posteriors[fold] * self.trust[fold]
         return emission.fit(self.seen, posterior, self.components)
 
     def _nearness(self, fold: int) -> list[np.ndarray]:
